@@ -1,0 +1,40 @@
+"""Few-spikes neurons and the MESTOR event transform for SpikingJelly, snnTorch and Tonic."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crest_plugin.conversion.convert import convert as convert
+    from crest_plugin.energy.penalty import FiringRate as FiringRate
+    from crest_plugin.energy.profile import profile as profile
+    from crest_plugin.models.model_file import load as load
+    from crest_plugin.models.table import create_model as create_model
+    from crest_plugin.nn.fsn import FSN as FSN
+    from crest_plugin.nn.spike_mode import spiking as spiking
+    from crest_plugin.transforms.mestor import MESTOR as MESTOR
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `crest --help` and MESTOR's workers need not import torch.
+_MODULE_OF = {
+    "FSN": "nn.fsn",
+    "FiringRate": "energy.penalty",
+    "MESTOR": "transforms.mestor",
+    "convert": "conversion.convert",
+    "create_model": "models.table",
+    "load": "models.model_file",
+    "profile": "energy.profile",
+    "spiking": "nn.spike_mode",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

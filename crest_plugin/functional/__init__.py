@@ -1,0 +1,1 @@
+"""Pure maths on tensors and arrays, with its compiled kernels."""

@@ -1,0 +1,1 @@
+"""The neuron, and its execution on real spikes."""

@@ -1,0 +1,145 @@
+"""The few-spikes neuron as a module."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from crest_plugin.functional import few_spikes, fused
+from crest_plugin.functional.checks import one_of, positive_number, whole_number
+from crest_plugin.nn.spike_tensor import emit
+
+Rule = Literal["conjoint", "bp"]
+_VALUE_OF_RULE = {"conjoint": fused.conjoint_value, "bp": few_spikes.bp_value}
+
+
+class FSN(nn.Module):
+    """A few-spikes neuron: any shape in, the same shape out, and no state between calls.
+
+    With s = α·2⁻ᴷ it returns n·s, where n = clamp(floor(U / s), 0, 2ᴷ − 1). That is the weighted
+    sum of K binary spikes, which ``spikes`` gives and which ``crest.spiking`` computes with.
+
+    Args:
+        steps: K, the number of spike steps, from 1 to 24.
+        alpha: α, the range. The highest value is α − s.
+        learn_alpha: Learn this layer's α, as ``alpha · exp(log_gain)``. So α stays positive, and
+            weight decay pulls it towards its first value.
+        rule: ``"conjoint"`` has gradient 1 on 0 ≤ U ≤ α − s and 0 elsewhere. ``"bp"`` is the
+            paper's FSN-BP, a surrogate for each spike; it is slow, and meant for comparison.
+        inplace: Also write the result into the input, as ``ReLU(inplace=True)`` does.
+        output: Be a readout, which returns the potential itself. Use it for a network's last
+            neuron: scores clipped to [0, α) train badly.
+
+    An α that is learnt, or assigned after construction, is saved in the ``state_dict``. Otherwise
+    the neuron adds no entry, so the weights of a ReLU or LIF network load unchanged.
+    """
+
+    log_gain: nn.Parameter | None
+
+    def __init__(
+        self,
+        steps: int = 5,
+        alpha: float = 3.0,
+        *,
+        learn_alpha: bool = False,
+        rule: Rule = "conjoint",
+        inplace: bool = False,
+        output: bool = False,
+    ) -> None:
+        super().__init__()
+        one_of("rule", rule, _VALUE_OF_RULE)
+        one_of("learn_alpha", learn_alpha, (True, False))
+        self.register_parameter("log_gain", nn.Parameter(torch.zeros(())) if learn_alpha else None)
+        self.steps = steps
+        self.alpha = alpha
+        self.rule = rule
+        self.inplace = inplace
+        self.output = False
+        self._saves_alpha = learn_alpha
+        self._emits_spikes = False  # set by crest.spiking
+        if output:
+            self.become_readout()
+
+    @property
+    def steps(self) -> int:
+        """K, the number of spike steps."""
+        return self._steps
+
+    @steps.setter
+    def steps(self, steps: int) -> None:
+        self._steps = whole_number("steps", steps, high=few_spikes.MAX_STEPS)
+
+    @property
+    def alpha(self) -> float:
+        """α as it stands now, with what has been learnt."""
+        with torch.no_grad():
+            return float(self._live_alpha())
+
+    @alpha.setter
+    def alpha(self, alpha: float) -> None:
+        self._base_alpha = positive_number("alpha", alpha)
+        self._saves_alpha = True
+        if self.log_gain is not None:
+            nn.init.zeros_(self.log_gain)
+
+    def forward(self, u: Tensor) -> Tensor:
+        """The value of each potential in ``u``. Integer input gives the default float type."""
+        if self.output:
+            return u
+        if not u.is_floating_point():
+            u = u.to(torch.get_default_dtype())
+        alpha = self._live_alpha()
+        # A learnt α needs the potential in the backward pass, so it must outlive the overwrite.
+        potential = u.clone() if self.inplace and isinstance(alpha, Tensor) else u
+        value_of = _VALUE_OF_RULE[self.rule]
+        if self._emits_spikes:
+            value = emit(value_of, potential, self._steps, alpha)
+        else:
+            value = value_of(potential, self._steps, alpha)
+        if self.inplace:
+            u.copy_(value)
+        return value
+
+    def spikes(self, u: Tensor) -> Tensor:
+        """The spike trains ``[steps, *u.shape]`` of 0 and 1. Step t (from 1) weighs α·2⁻ᵗ."""
+        return few_spikes.spikes(u, self._steps, self._live_alpha())
+
+    def spike_count(self, u: Tensor) -> Tensor:
+        """The number of spikes of each neuron, shaped like ``u``, with a surrogate gradient."""
+        return few_spikes.spike_count(u, self._steps, self._live_alpha())
+
+    def become_readout(self) -> None:
+        """Return the potential from now on, as with ``output=True``."""
+        self.output = True
+        self.log_gain = None  # DDP refuses a parameter that gets no gradient
+        self._saves_alpha = False
+
+    def extra_repr(self) -> str:
+        options = {
+            "learn_alpha=True": self.log_gain is not None,
+            f"rule={self.rule!r}": self.rule != "conjoint",
+            "inplace=True": self.inplace,
+            "output=True": self.output,
+        }
+        chosen = [text for text, is_set in options.items() if is_set]
+        return ", ".join([f"steps={self.steps}", f"alpha={self.alpha:.4g}", *chosen])
+
+    def _live_alpha(self) -> few_spikes.Alpha:
+        gain = self._parameters["log_gain"]
+        if gain is None:
+            return self._base_alpha
+        return self._base_alpha * few_spikes.at_least_float32(gain).exp()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy made inside crest.spiking would have no context to switch it back.
+        return {**super().__getstate__(), "_emits_spikes": False}
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self._saves_alpha:
+            destination[prefix + "alpha"] = torch.tensor(self._base_alpha, dtype=torch.float64)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if prefix + "alpha" in state_dict:
+            self.alpha = float(state_dict.pop(prefix + "alpha"))
+        super()._load_from_state_dict(state_dict, prefix, *rest)

@@ -1,0 +1,61 @@
+"""Running a model on real binary spikes."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_any_only, tree_map_only
+
+from crest_plugin.nn.fsn import FSN
+from crest_plugin.nn.spike_tensor import SpikeTensor, plain
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+@contextmanager
+def spiking(model: Model) -> Iterator[Model]:
+    """Run ``model`` on real spikes inside the ``with`` block, with the same weights.
+
+    Every convolution and linear layer that a few-spikes neuron feeds is then computed from K planes
+    of 0 and 1. Outputs and gradients are the one-pass ones, up to rounding. Whatever cannot run on
+    spikes reads their value; ``crest.profile`` shows where that happens.
+
+    Raises:
+        ValueError: If the model holds no few-spikes neuron, so that nothing would change.
+    """
+    neurons = [module for module in model.modules() if isinstance(module, FSN)]
+    if not neurons:
+        raise ValueError(
+            f"this {type(model).__name__} has no few-spikes neuron to run on spikes; "
+            "crest.convert(model) makes a copy that has"
+        )
+    with emitting(neurons, True), model.register_forward_hook(_plain_outputs), uncompiled():
+        yield model
+
+
+@contextmanager
+def emitting(neurons: Iterable[FSN], spikes: bool) -> Iterator[None]:
+    """Have ``neurons`` give spikes, or values alone, until the block ends."""
+    with ExitStack() as undo:
+        for neuron in neurons:
+            undo.callback(vars(neuron).update, _emits_spikes=neuron._emits_spikes)
+            neuron._emits_spikes = spikes
+        yield
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Run compiled models eagerly, since a compiled graph knows neither spikes nor new hooks."""
+    with ExitStack() as undo:
+        if "torch._dynamo" in sys.modules:  # slow to import, and loaded if anything was compiled
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
+
+
+def _plain_outputs(model: nn.Module, inputs: Any, outputs: Any) -> Any:
+    if tree_any_only(SpikeTensor, lambda _: True, outputs):
+        return tree_map_only(SpikeTensor, plain, outputs)
+    return outputs

@@ -1,0 +1,107 @@
+"""A tensor that looks like a neuron's value and carries its spikes to the next layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from crest_plugin.functional import few_spikes
+from crest_plugin.nn import synapse
+from crest_plugin.nn.trains import JOINS, RULES, SPLITS, Call, Train, Trains, split
+
+_AS_PLAIN_TENSOR = frozenset({"__deepcopy__", "__reduce_ex__", "__repr__", "__format__"})
+
+
+class SpikeTensor(Tensor):
+    """A value with its spike trains.
+
+    Synapses compute from the trains, the operations in ``trains.RULES`` pass them on, and any
+    other operation reads the value and gives a plain tensor. Writing to the tensor, or to a view
+    of it, voids the trains.
+    """
+
+    _trains: Trains = ()
+    _version_of_trains = -1
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        with torch._C.DisableTorchFunctionSubclass():
+            if name in _AS_PLAIN_TENSOR:
+                return func(plain(args[0]), *args[1:], **kwargs)
+            if (synapses := synapses_of(func, args, kwargs)) and synapses.trains:
+                return synapses.integrate()
+            if not args or not (name in RULES or name in SPLITS):
+                return func(*args, **kwargs)
+
+            operands = args[0] if name in JOINS else args[:2]
+            call = Call(func, args, kwargs, [trains_of(operand) for operand in operands])
+            result = func(*args, **kwargs)
+            if not call.trains[0] or result is NotImplemented:
+                return result
+            if name in SPLITS:
+                return tuple(map(carry, result, split(call, result)))
+            trains = RULES[name](call, result)
+            return carry(result, trains) if trains else result
+
+    @property
+    def data(self) -> Tensor:
+        # Unlike the real .data, this shares the version counter, so that writes are noticed.
+        return self.detach()
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        self._trains = ()
+        Tensor.data.__set__(self, data)  # type: ignore[attr-defined]
+
+
+def emit(
+    value_of: Callable[..., Tensor], u: Tensor, steps: int, alpha: few_spikes.Alpha
+) -> SpikeTensor:
+    """The output of a few-spikes neuron: ``value_of(u, steps, alpha)``, with its spikes."""
+    u = plain(u)
+    levels = few_spikes.packed_spikes(u, steps, alpha)
+    quantum = float(alpha.detach() if isinstance(alpha, Tensor) else alpha) / 2**steps
+    return carry(value_of(u, steps, alpha), (Train(levels, steps, quantum),))
+
+
+def carry(value: Tensor, trains: Trains) -> SpikeTensor:
+    """``value`` as a tensor that carries ``trains``, whose weighted sum it must be."""
+    with torch._C.DisableTorchFunctionSubclass():
+        if value.is_inference():  # it has no version counter
+            with torch.inference_mode(False):
+                return carry(value.clone(), trains)
+        carrier = value if isinstance(value, SpikeTensor) else value.as_subclass(SpikeTensor)
+        carrier._trains, carrier._version_of_trains = trains, carrier._version
+    return carrier
+
+
+def trains_of(operand: Any) -> Trains:
+    """The trains whose weighted sum is ``operand``; none if it is not on spikes."""
+    if not isinstance(operand, SpikeTensor):
+        return ()
+    with torch._C.DisableTorchFunctionSubclass():
+        return operand._trains if operand._version == operand._version_of_trains else ()
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """The tensor's value alone."""
+    return tensor.as_subclass(Tensor) if isinstance(tensor, SpikeTensor) else tensor
+
+
+def synapses_of(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> synapse.Synapses | None:
+    """The call as synapses, if it is a convolution, a linear layer or a matrix product."""
+    name = getattr(function, "__name__", "")
+    if name not in synapse.NAMES or "out" in kwargs:
+        return None
+    options = dict(kwargs)
+    operands = [options.pop(key) for key in ("input", "weight", "other", "mat2") if key in options]
+    args = (*args, *operands)
+    position = int(name in synapse.PRODUCTS and not trains_of(args[0]) and bool(trains_of(args[1])))
+    return synapse.Synapses(function, args, options, position, trains_of(args[position]))

@@ -1,0 +1,1 @@
+"""MESTOR, and augmentation of its frames."""

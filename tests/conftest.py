@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+import torch
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setenv("CREST_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("CREST_DATA"):
+        pytest.skip("needs real recordings: set CREST_DATA to the folder that holds them")
+    return Path(os.environ["CREST_DATA"])
+
+
+@pytest.fixture
+def toy_ncars(tmp_path):
+    """Files laid out as N-CARS, in which 'cars' are a bright band and 'background' is noise."""
+    rng = np.random.default_rng(0)
+    for split, count in {"train": 40, "test": 8}.items():
+        for name in ("background", "cars"):
+            folder = tmp_path / "n-cars" / f"n-cars_{split}" / name
+            folder.mkdir(parents=True)
+            for index in range(count):
+                x, y = rng.integers(0, rng.integers(20, 40), (2, 400))
+                if name == "cars":
+                    y[50:] = y[50:] % 4 + 8
+                t = np.sort(rng.integers(0, 100_000, 400))
+                records = np.stack([t, x | y << 14], axis=1).astype("<u4").tobytes()
+                (folder / f"obj_{index:06}_td.dat").write_bytes(b"% Version 2\n\0\x08" + records)
+    return tmp_path / "n-cars"
