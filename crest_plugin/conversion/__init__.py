@@ -1,0 +1,1 @@
+"""Rewriting a model with few-spikes neurons."""

@@ -1,0 +1,70 @@
+"""Running a converted model on sample inputs, to set each α and to see how it uses its neurons."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crest_plugin.conversion.calibration import Calibrator
+from crest_plugin.conversion.readouts import DataFlow
+from crest_plugin.inspection.hosts import (
+    fresh_state,
+    is_host_neuron,
+    is_multi_step,
+    spikes_in,
+    with_spikes,
+)
+from crest_plugin.inspection.inputs import Inputs, calls
+from crest_plugin.nn.fsn import FSN
+from crest_plugin.nn.spike_mode import uncompiled
+
+
+class Rehearsal:
+    """Runs on construction, and leaves the model as it was but for each calibrated α.
+
+    Attributes:
+        final_neurons: The neurons that feed the model's output and nothing else.
+        repeats_still_input: Whether the first neuron met one input at two or more time steps.
+    """
+
+    def __init__(self, model: nn.Module, sample: Inputs, calibrators: list[Calibrator]) -> None:
+        self.final_neurons: set[nn.Module] = set()
+        self.repeats_still_input = True
+        self._calibrators: dict[nn.Module, Calibrator] = {c.neuron: c for c in calibrators}
+        buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+        with ExitStack() as undo:
+            for context in (uncompiled(), torch.random.fork_rng(devices=[]), torch.enable_grad()):
+                undo.enter_context(context)
+            for module in model.modules():
+                if isinstance(module, FSN) or is_host_neuron(module):
+                    undo.enter_context(module.register_forward_pre_hook(self._before_neuron))
+                    undo.enter_context(module.register_forward_hook(self._after_neuron))
+            for arguments in calls(model, sample):
+                self._run(model, arguments)
+        for name, buffer in buffers.items():  # BatchNorm's statistics, in training mode
+            model.get_buffer(name).data = buffer
+
+    def _run(self, model: nn.Module, arguments: tuple[Any, ...]) -> None:
+        self._flow = DataFlow()
+        self._first_neuron: nn.Module | None = None
+        self._first_inputs: list[Tensor] = []
+        with fresh_state(model), self._flow:
+            outputs = model(*arguments)
+        self.final_neurons = self._flow.final_neurons(outputs)
+        steps = self._first_inputs
+        self.repeats_still_input &= len(steps) > 1 and all(s.equal(steps[0]) for s in steps)
+
+    def _before_neuron(self, neuron: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        self._flow.consume(inputs[0])
+        potential = inputs[0].detach()
+        if self._first_neuron in (None, neuron):
+            self._first_neuron = neuron
+            self._first_inputs += (
+                potential.clone() if is_multi_step(neuron) else [potential.clone()]
+            )
+        if neuron in self._calibrators:
+            self._calibrators[neuron].observe(potential)
+
+    def _after_neuron(self, neuron: nn.Module, inputs: Any, output: Any) -> Any:
+        return with_spikes(output, self._flow.mark(neuron, spikes_in(output)))

@@ -1,0 +1,1 @@
+"""Counting a model's operations, and what they cost."""

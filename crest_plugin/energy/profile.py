@@ -1,0 +1,79 @@
+"""``crest.profile``."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from crest_plugin.energy.meter import Meter
+from crest_plugin.energy.report import LayerProfile, Profile, Work
+from crest_plugin.energy.tally import Tally
+from crest_plugin.inspection.hosts import fresh_state
+from crest_plugin.inspection.inputs import Inputs, calls
+from crest_plugin.nn.spike_mode import uncompiled
+
+
+@torch.no_grad()
+def profile(model: nn.Module, x: Inputs, *, batch_dim: int | None = None) -> Profile:
+    """Count what ``model`` computes for each sample on real spikes, and estimate its energy.
+
+    Few-spikes, LIF and ReLU networks are counted by the same rules. The model runs in evaluation
+    mode from rest, and is left as it was. One call of it must cover all of a sample's time steps.
+
+    Args:
+        model: Any module.
+        x: A batch, a tuple of the model's arguments, or a DataLoader of ``(batch, labels)``.
+        batch_dim: The dimension of the input that counts samples. By default it is 0, or 1 if the
+            model's neurons show that time comes first.
+    """
+    meter, samples = Meter(model), 0
+    with ExitStack() as undo:
+        undo.enter_context(uncompiled())
+        for module in meter.modules:
+            undo.callback(vars(module).update, training=module.training)
+        model.eval()
+        for arguments in calls(model, x):
+            if meter.fsns:
+                # Both runs draw the same random numbers, as a rate encoder needs.
+                with torch.random.fork_rng(devices=[]), fresh_state(model), meter.remembering():
+                    model(*next(calls(model, arguments)))
+            with fresh_state(model), meter.counting():
+                model(*arguments)
+            samples += _batch_size(arguments, batch_dim, meter.batch_size_seen)
+
+    names = {module: name for name, module in model.named_modules()}
+    tallies = list(meter.tallies.values())
+    spiking_tallies = [tally for tally in tallies if tally.fsn_updates or tally.lif_updates]
+    return Profile(
+        **Work.per_sample(tallies, samples),
+        samples=samples,
+        firing_rate=_firing_rate(spiking_tallies),
+        layers=[_layer(names[m], m, tally, samples) for m, tally in meter.tallies.items()],
+    )
+
+
+def _batch_size(arguments: tuple[Any, ...], batch_dim: int | None, seen: int | None) -> int:
+    batch = next((argument for argument in arguments if isinstance(argument, Tensor)), None)
+    if batch is None or not batch.ndim or not batch.numel():
+        raise ValueError("profile needs a tensor with at least one sample among the model's inputs")
+    if batch_dim is not None:
+        return batch.shape[batch_dim]
+    return seen if seen is not None and seen in batch.shape[:2] else len(batch)
+
+
+def _firing_rate(tallies: list[Tally]) -> float | None:
+    slots = sum(tally.spike_slots for tally in tallies)
+    return sum(tally.spikes for tally in tallies) / slots if slots else None
+
+
+def _layer(name: str, module: nn.Module, tally: Tally, samples: int) -> LayerProfile:
+    return LayerProfile(
+        **Work.per_sample([tally], samples),
+        name=name,
+        type=type(module).__name__,
+        firing_rate=_firing_rate([tally]),
+        saturated=None if tally.saturated is None else tally.saturated / tally.outputs,
+        dead=tally.dead_share(),
+        agreement=None if tally.agreeing is None else tally.agreeing / tally.outputs,
+    )

@@ -1,0 +1,55 @@
+"""Recognising the hosts' neurons and state, without importing either host."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+_NEURON_PACKAGES = ("spikingjelly.activation_based.neuron", "snntorch._neurons")
+
+
+def lineage(module: nn.Module) -> set[str]:
+    """The module's class and its bases, as ``package.Class``."""
+    return {f"{cls.__module__.partition('.')[0]}.{cls.__name__}" for cls in type(module).__mro__}
+
+
+def is_host_neuron(module: nn.Module) -> bool:
+    """Whether this is one of SpikingJelly's or snnTorch's own neurons, or derives from one."""
+    return any(
+        cls.__module__.startswith(_NEURON_PACKAGES) and cls.__name__ != "RecurrentOneToOne"
+        for cls in type(module).__mro__
+    )
+
+
+def is_multi_step(module: nn.Module) -> bool:
+    """Whether this is a SpikingJelly module that takes ``[T, N, ...]``."""
+    return vars(module).get("_step_mode") == "m"
+
+
+def spikes_in(output: Any) -> torch.Tensor:
+    """A neuron's spikes, which snnTorch returns first among its states."""
+    return output[0] if isinstance(output, tuple | list) else output
+
+
+def with_spikes(output: Any, spikes: torch.Tensor) -> Any:
+    """A neuron's output with other spikes in it."""
+    return type(output)([spikes, *output[1:]]) if isinstance(output, tuple | list) else spikes
+
+
+@contextmanager
+def fresh_state(model: nn.Module) -> Iterator[None]:
+    """Reset the model's membrane potentials for the block, and put the old ones back after it."""
+    with ExitStack() as undo:
+        for module in model.modules():
+            attributes = vars(module)
+            if "_memories" in attributes:  # SpikingJelly
+                undo.callback(attributes.update, dict(attributes))
+                attributes["_memories"] = copy.deepcopy(attributes["_memories_rv"])
+            elif "reset_mechanism_val" in module._buffers:  # snnTorch
+                undo.callback(module._buffers.update, dict(module._buffers))
+                for name in module._non_persistent_buffers_set:
+                    setattr(module, name, torch.zeros_like(getattr(module, name)))
+        yield

@@ -1,0 +1,37 @@
+"""Example inputs, in the forms that users hold them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Inputs = Tensor | np.ndarray | tuple[Any, ...] | Iterable[Any]
+
+
+def calls(model: nn.Module, inputs: Inputs) -> Iterator[tuple[Any, ...]]:
+    """The positional arguments of each call of ``model``, on the model's device.
+
+    ``inputs`` is one batch, a tuple of the model's arguments, or an iterable such as a DataLoader
+    whose items are batches or ``(batch, labels, ...)``.
+    """
+    device = next((parameter.device for parameter in model.parameters()), None)
+
+    def placed(argument: Any) -> Any:
+        if isinstance(argument, Tensor | np.ndarray):
+            # A copy, since a model that begins with an in-place layer overwrites its input.
+            return torch.as_tensor(argument, device=device).detach().clone()
+        return argument
+
+    if isinstance(inputs, Tensor | np.ndarray):
+        inputs = (inputs,)
+    if isinstance(inputs, tuple):
+        yield tuple(map(placed, inputs))
+        return
+    empty = True
+    for item in inputs:
+        empty = False
+        yield (placed(item[0] if isinstance(item, tuple | list) else item),)
+    if empty:
+        raise ValueError("the inputs hold no batch")

@@ -1,0 +1,97 @@
+"""The few-spikes neuron and the conjoint surrogate for snnTorch."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import snntorch
+import torch
+from torch import Tensor
+
+from crest_plugin.functional.few_spikes import quantum_of
+from crest_plugin.functional.surrogate import conjoint_step
+from crest_plugin.nn.fsn import FSN, Rule
+
+__all__ = ["FewSpike", "conjoint"]
+
+_LEAKY = inspect.signature(snntorch.Leaky)
+_LEAKY_STATE = ("beta", "threshold", "graded_spikes_factor", "reset_mechanism_val")
+
+
+class FewSpike(FSN):
+    """``FSN`` where ``snntorch.Leaky`` stood, called in the same ways.
+
+    ``spk, mem = neuron(current, mem)`` gives the neuron's value and its potential, which is the
+    current alone: the ``mem`` passed in is not used, as an FSN keeps nothing between steps.
+
+    Args:
+        *leaky_args: ``Leaky``'s arguments, by position or by name. Two have an effect. With
+            ``init_hidden=True`` only ``spk`` is returned. With ``output=True`` the neuron is a
+            readout: ``spk`` is the potential too, so that rate losses see unclipped scores.
+        steps: K, as in ``FSN``.
+        alpha: α, as in ``FSN``.
+        learn_alpha: As in ``FSN``.
+        rule: As in ``FSN``.
+    """
+
+    def __init__(
+        self,
+        *leaky_args: Any,
+        steps: int = 5,
+        alpha: float = 3.0,
+        learn_alpha: bool = False,
+        rule: Rule = "conjoint",
+        **leaky_kwargs: Any,
+    ) -> None:
+        given = _LEAKY.bind_partial(*leaky_args, **leaky_kwargs).arguments
+        output = bool(given.get("output"))
+        super().__init__(steps, alpha, learn_alpha=learn_alpha, rule=rule, output=output)
+        self.init_hidden = bool(given.get("init_hidden"))
+        self.returns_mem = output or not self.init_hidden
+
+    def forward(self, input_: Tensor, mem: Tensor | None = None) -> Any:
+        """``(spk, mem)``, or ``spk`` alone for a hidden neuron with ``init_hidden``."""
+        value = super().forward(input_)
+        return (value, input_) if self.returns_mem else value
+
+    def reset_mem(self) -> Any:
+        """An empty potential to pass to the first call, as ``Leaky`` gives."""
+        return torch.zeros(0)
+
+    init_leaky = init_lapicque = reset_mem
+
+    @classmethod
+    def reset_hidden(cls) -> None:
+        """Do nothing: there is no hidden state."""
+
+    detach_hidden = reset_hidden
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        for name in _LEAKY_STATE:  # so that a Leaky network's checkpoint loads
+            state_dict.pop(prefix + name, None)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+
+class SynapticFewSpike(FewSpike):
+    """What ``convert`` puts in place of ``Synaptic`` (one current) or ``Alpha`` (two)."""
+
+    def __init__(self, currents: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.currents = currents
+
+    def forward(self, input_: Tensor, *states: Tensor, **named_states: Tensor) -> Any:  # type: ignore[override]
+        """``(spk, *currents, mem)``, in which every state is the input."""
+        result = super().forward(input_)
+        return (*result, *[input_] * self.currents) if isinstance(result, tuple) else result
+
+    def reset_mem(self) -> tuple[Tensor, ...]:
+        """Empty states to pass to the first call."""
+        return (super().reset_mem(),) * (self.currents + 1)
+
+    init_synaptic = init_alpha = reset_mem
+
+
+def conjoint(steps: int = 5, alpha: float = 3.0) -> Callable[[Tensor], Tensor]:
+    """A ``spike_grad``: a step at x ≥ 0 whose derivative is 1/s on −s ≤ x < s, s = α·2⁻ᴷ."""
+    return partial(conjoint_step, quantum=quantum_of(steps, alpha))
