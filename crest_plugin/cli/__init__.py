@@ -1,0 +1,1 @@
+"""The ``crest`` command: parsing and printing only."""

@@ -1,0 +1,6 @@
+"""Data sets in Tonic's conventions, and their file readers."""
+
+from crest_plugin.datasets.moving_shapes import MovingShapes
+from crest_plugin.datasets.ncars import NCARS
+
+__all__ = ["NCARS", "MovingShapes"]

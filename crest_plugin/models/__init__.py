@@ -1,0 +1,1 @@
+"""Networks that take their neuron as an argument, and their files."""

@@ -1,0 +1,96 @@
+"""Recipes: everything that decides a training run, as a small TOML file."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from crest_plugin.models.model_file import Card
+from crest_plugin.transforms.mestor import MESTOR
+
+BUNDLED = Path(__file__).parent / "recipes"
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Augmentation(_Table):
+    """The arguments of ``random_affine``."""
+
+    shift: float = Field(0.0, ge=0, le=1)
+    zoom: float = Field(0.0, ge=0)
+    degrees: float = Field(0.0, ge=0)
+    flip: bool = False
+
+
+class Recipe(_Table):
+    """A training run's settings. docs/training.md describes each."""
+
+    format_version: Literal[1] = 1
+    dataset: str
+    model: dict[str, Any] = {"name": "convnet"}
+    mestor: dict[str, Any] = {}
+    augment: Augmentation | None = None
+    epochs: int = Field(20, ge=1)
+    batch_size: int = Field(64, ge=2)
+    learning_rate: float = Field(4e-3, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    validation_share: float = Field(0.1, gt=0, lt=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    compile: bool = False
+
+    def card(self, classes: list[str], sensor_size: tuple[int, ...] | None) -> Card:
+        """The card of the model that this recipe trains on such a data set."""
+        try:
+            transform = MESTOR(**{"sensor_size": sensor_size, **self.mestor})
+            network = {**self.model, "num_classes": len(classes)}
+            card = Card(network, asdict(transform), classes, self.dataset, self.validation_share)
+            card.build()
+        except TypeError as error:
+            raise ValueError(f"in the recipe's [model] or [mestor] table: {error}") from error
+        return card
+
+
+def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
+    """A bundled recipe or a file, changed by overrides such as ``model.neuron=lif``."""
+    bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
+    path = bundled.get(name_or_path, Path(name_or_path).expanduser())
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{name_or_path} is neither a file nor a bundled recipe ({', '.join(bundled)})"
+        )
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from error
+    for override in overrides:
+        _apply(override, settings)
+    try:
+        return Recipe(**settings)
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, e['loc']))}: {_explain(e)}" for e in error.errors()]
+        raise ValueError(f"in recipe {name_or_path}, {'; '.join(problems)}") from error
+
+
+def _explain(problem: Any) -> str:
+    if problem["type"] != "extra_forbidden":
+        return problem["msg"].lower()
+    table = Augmentation if len(problem["loc"]) > 1 else Recipe
+    return f"no such key (there are {', '.join(table.model_fields)})"
+
+
+def _apply(override: str, settings: dict[str, Any]) -> None:
+    dotted, equals, text = override.partition("=")
+    table_name, _, key = dotted.strip().rpartition(".")
+    table = settings.setdefault(table_name, {}) if table_name else settings
+    if not equals or not isinstance(table, dict):
+        raise ValueError(f"--set takes KEY=VALUE or TABLE.KEY=VALUE, not {override!r}")
+    try:
+        table[key] = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        table[key] = text.strip()  # a bare word, since shells eat quotes

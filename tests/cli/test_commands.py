@@ -1,0 +1,89 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from matplotlib.image import imread
+
+import crest_plugin as crest
+from crest_plugin.cli.main import main
+
+SMALL = ["epochs=8", "batch_size=16", "mestor.output_size=16", "model.widths=[8,16]"]
+
+
+@pytest.fixture
+def crest_command(monkeypatch, capsys):
+    """Runs the command in this process, and gives its standard output or its error line."""
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["crest", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr().out
+        assert bool(stop.value.code) == fails, stop.value.code
+        return stop.value.code if fails else output
+
+    return run
+
+
+@pytest.fixture
+def train(crest_command, toy_ncars):
+    def run(out, *settings, options=(), fails=False):
+        sets = [f"--set={setting}" for setting in (*SMALL, *settings)]
+        arguments = ["ncars-quick", "--data", toy_ncars, "--out", out, *sets, *options]
+        return crest_command("train", *arguments, fails=fails)
+
+    return run
+
+
+@pytest.mark.parametrize("neuron", ["fsn", "lif"])
+def test_train_then_eval_on_spikes(crest_command, train, toy_ncars, tmp_path, neuron):
+    out = tmp_path / "run"
+    train(out, f"model.neuron={neuron}", "learning_rate=0.03")
+    history = json.loads((out / "run.json").read_text())["history"]
+    evaluate = ["eval", out, "--data", toy_ncars]
+    validation = json.loads(crest_command(*evaluate, "--split", "val", "--json"))
+    assert validation["accuracy"] == history[-1]["val_accuracy"]
+
+    shutil.rmtree(toy_ncars / "n-cars_train")
+    scores = json.loads(crest_command(*evaluate, "--spiking", "--json"))
+    assert scores["samples"] == 16
+    assert scores["accuracy"] > 0.9
+    assert 0 < scores["energy_mj"] < 0.01
+    assert f"Accuracy: {scores['accuracy']:.2%}" in crest_command(*evaluate)
+
+
+def test_a_seed_repeats_and_results_are_not_overwritten_unasked(train, tmp_path):
+    out = tmp_path / "run"
+    train(out, "epochs=1")
+    first = crest.load(out).state_dict()
+    assert "--overwrite" in train(out, "seed=1", fails=True)
+    train(out, "epochs=1", options=["--overwrite"])
+    torch.testing.assert_close(crest.load(out).state_dict(), first, rtol=0, atol=0)
+
+
+def test_a_diverging_run_saves_nothing(train, tmp_path):
+    assert "learning_rate" in train(tmp_path / "run", "learning_rate=1e30", fails=True)
+    assert not list((tmp_path / "run").iterdir())
+
+
+def test_bad_input_is_one_line_without_a_traceback(tmp_path):
+    command = [sys.executable, "-m", "crest_plugin", "eval", "missing", "--data", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == "crest: there is no model at missing; `crest train` makes one\n"
+
+
+def test_demo(crest_command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "crest-demo.png").write_text("an earlier picture")
+    assert "exists" in crest_command("demo", "--out", "crest-demo.png", fails=True)
+    output = crest_command("demo", "--samples", 64, "--epochs", 2)
+    assert "simulated" in output
+    for row in ("Accuracy", "Firing rate"):
+        assert re.search(rf"{row} +[\d.]+% +[\d.]+%", output)
+    assert imread(tmp_path / "crest-demo-2.png").shape[:2] == (600, 1100)
+    assert (tmp_path / "crest-demo.png").read_text() == "an earlier picture"

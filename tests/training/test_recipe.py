@@ -1,0 +1,35 @@
+import pytest
+
+from crest_plugin.training.recipe import BUNDLED, read_recipe
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    text = (BUNDLED / "ncars-quick.toml").read_text()
+    (tmp_path / "mine.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert read_recipe(str(tmp_path / "mine.toml")) == read_recipe("ncars-quick")
+
+
+def test_overrides():
+    recipe = read_recipe("ncars-quick", ["epochs=3", "model.neuron=lif", "model.widths = [4, 8]"])
+    assert (recipe.epochs, recipe.model["neuron"], recipe.model["widths"]) == (3, "lif", [4, 8])
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("epoch=3", "epoch: no such key .*epochs"),
+        ("augment.flips=true", "flips: no such key .*flip"),
+        ("epochs=0", "epochs"),
+        ("learning_rate=nan", "learning_rate"),
+        ("epochs", "KEY=VALUE"),
+        ("format_version=2", "format_version"),
+        ("model.width=3", "width"),
+        ("model.steps=0", "steps"),
+        ("model.neuron=if", "'fsn'"),
+        ("model.learn_alpha=no", "learn_alpha"),
+        ("mestor.bins=3", "bins"),
+    ],
+)
+def test_mistakes_are_named(override, message):
+    with pytest.raises(ValueError, match=message):
+        read_recipe("ncars-quick", [override]).card(["a", "b"], None)
