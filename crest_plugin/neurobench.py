@@ -40,5 +40,5 @@ class SpikingModel(TorchModel):
 
 
 def _planes(value: Tensor) -> list[Tensor]:
-    planes = [bits.to(value.dtype) for train in trains_of(value) for _, bits in train.planes()]
+    planes = [plane for train in trains_of(value) for _, plane in train.planes(value.dtype)]
     return planes or [plain(value)]

@@ -45,8 +45,8 @@ class FSNode(FSN, MemoryModule):
         super().__init__(steps, alpha, **own)
         self.step_mode = step_mode
         self.store_v_seq = store_v_seq
-        self.register_memory("v", 0.0)
-        self.register_memory("v_seq", None)
+        MemoryModule.register_memory(self, "v", 0.0)
+        MemoryModule.register_memory(self, "v_seq", None)
 
     def forward(self, x: Tensor) -> Tensor:
         """The neuron's value for the input current ``x``, which is its whole potential."""

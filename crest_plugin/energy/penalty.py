@@ -36,12 +36,12 @@ class FiringRate:
 
     @property
     def value(self) -> Tensor:
-        """Spikes per neuron and step: exact, with the gradient of ``FSN.spike_count``."""
+        """Spikes per neuron and step: exact, with the gradient of ``FSN.spike_total``."""
         if not self._slots:
             raise ValueError("no few-spikes neuron ran inside the `with FiringRate(model)` block")
         return torch.stack(self._spikes).sum() / self._slots
 
     def _count(self, neuron: Any, inputs: tuple[Tensor, ...]) -> None:
         potential = plain(inputs[0]).clone() if neuron.inplace else plain(inputs[0])
-        self._spikes.append(neuron.spike_count(potential).sum())
+        self._spikes.append(neuron.spike_total(potential))
         self._slots += potential.numel() * neuron.steps

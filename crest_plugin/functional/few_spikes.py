@@ -74,15 +74,12 @@ def bp_value(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
     return _with_gradient(u, steps, alpha, torch.where(slope > 0, wide, 0) * slope)
 
 
-def spike_count(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
-    """Spikes fired by each neuron, in at least float32, with a smooth stand-in's gradient.
+def spike_count_trend(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
+    """A smooth stand-in for the number of spikes, which jumps about with the bits of n.
 
-    The exact count jumps about with the bits of n. Its trend is ½·log₂(1 + n), since half the bits
-    below the leading one are set on average; the gradient is that of the trend.
+    It is ½·log₂(1 + n), since half the bits below the leading one are set on average.
     """
-    wide = at_least_float32(u)
-    trend = torch.log2(1 + (wide / (alpha / 2**steps)).clamp(0, 2**steps - 1)) / 2
-    return count_bits(packed_spikes(u, steps, alpha), steps) + (trend - trend.detach())
+    return torch.log2(1 + (at_least_float32(u) / (alpha / 2**steps)).clamp(0, 2**steps - 1)) / 2
 
 
 def _with_gradient(u: Tensor, steps: int, alpha: Alpha, stand_in: Tensor) -> Tensor:

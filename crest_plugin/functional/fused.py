@@ -1,4 +1,4 @@
-"""Conjoint learning in one pass each way on the CPU; portable operations everywhere else."""
+"""The few-spikes code in one pass over CPU memory, and by portable operations elsewhere."""
 
 from functools import cache
 from types import ModuleType
@@ -19,6 +19,34 @@ def conjoint_value(u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
     if u.dtype not in _KERNEL_DTYPES:
         return _Conjoint.apply(u.float(), steps, alpha).to(u.dtype)
     return _Conjoint.apply(u, steps, alpha)
+
+
+def packed_spikes(u: Tensor, steps: int, alpha: float) -> Tensor:
+    """``few_spikes.packed_spikes`` by the fastest route that is valid for ``u``."""
+    if steps > 8 or u.dtype not in _KERNEL_DTYPES or not _is_plain_cpu_memory(u):
+        return few_spikes.packed_spikes(u, steps, alpha)
+    packed = torch.empty_like(u, dtype=torch.uint8)
+    u = _laid_out_like(packed, u.detach())
+    _kernels().run(_kernels().PACK, u, u, packed, _grid(steps, alpha))
+    return packed
+
+
+def plane(packed: Tensor, bit: int, dtype: torch.dtype) -> Tensor:
+    """One bit of each packed train, as 0 or 1 of type ``dtype``."""
+    if (
+        packed.dtype != torch.uint8
+        or dtype not in _KERNEL_DTYPES
+        or not _is_plain_cpu_memory(packed)
+    ):
+        return ((packed >> bit) & 1).to(dtype)
+    result = torch.empty_like(packed, dtype=dtype)
+    mask = (0.0, 0.0, 2.0**bit)
+    _kernels().run(_kernels().UNPACK, result, result, _laid_out_like(result, packed), mask)
+    return result
+
+
+def _grid(steps: int, alpha: float) -> tuple[float, float, float]:
+    return alpha / 2**steps, alpha - alpha / 2**steps, 2.0**steps - 1
 
 
 def _is_plain_cpu_memory(tensor: Tensor) -> bool:
@@ -56,8 +84,7 @@ class _Conjoint(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
         kernels = _kernels()
-        quantum = float(alpha) / 2**steps
-        ctx.grid = grid = (quantum, float(alpha) - quantum, 2.0**steps - 1)
+        ctx.grid = grid = _grid(steps, float(alpha))
         value = torch.empty_like(u)
         passes = torch.empty_like(value, dtype=torch.bool)
         kernels.run(kernels.QUANTISE, _laid_out_like(value, u), value, passes, grid)

@@ -123,7 +123,7 @@ def _fill_sparse(
         for slot in recent[plane]:
             counts[plane, hit[slot]] = packed[plane, slot]
             y = hit[slot] // np.uint32(width)
-            x = np.int64(hit[slot] - y * np.uint32(width))
+            x = int(hit[slot] - y * np.uint32(width))
             left, right = max(x - 1, 0) // _STRETCH, (x + 1) // _STRETCH
             support[uint64((y + 1) * stretches + left)] += 1
             support[uint64((y + 1) * stretches + right)] += right != left

@@ -21,7 +21,7 @@ _STORAGE = {
     torch.bfloat16: np.empty(0, np.uint16),
 }
 _ELEMENTS_PER_THREAD = 16_384  # below this, waking a thread costs more than it saves
-QUANTISE, GATE, ALPHA_GRADIENT = range(3)
+QUANTISE, GATE, ALPHA_GRADIENT, PACK, UNPACK = range(5)
 
 Addresses = tuple[int, int, int]
 Grid = tuple[float, float, float]  # the quantum, the highest value and the highest level
@@ -70,20 +70,20 @@ def _view(address: int, start: int, stop: int, dtype: Any) -> np.ndarray:
 
 
 @_kernel
-def _encode(u: Any, grid: Grid) -> tuple[Any, bool]:
-    """The neuron's value, and whether the gradient passes. NaN fails every comparison."""
+def _encode(u: Any, grid: Grid) -> tuple[Any, Any, bool]:
+    """The neuron's level and value, and whether the gradient passes. NaN fails every comparison."""
     real = type(u)
     zero, quantum, top_value, top_level = real(0), real(grid[0]), real(grid[1]), real(grid[2])
     level = np.floor(u / quantum)
     level = zero if level < zero else level
     level = top_level if level > top_level else level
-    return level * quantum, (u >= zero) & (u <= top_value)
+    return level, level * quantum, (u >= zero) & (u <= top_value)
 
 
 @_kernel
 def _quantise(potential: np.ndarray, value: np.ndarray, passes: np.ndarray, grid: Grid) -> None:
     for i in range(len(potential)):
-        encoded, passes[i] = _encode(_load(potential[i]), grid)
+        _, encoded, passes[i] = _encode(_load(potential[i]), grid)
         value[i] = _store(encoded, value)
 
 
@@ -100,24 +100,42 @@ def _alpha_gradient(potential: np.ndarray, gradient: np.ndarray, grid: Grid) -> 
     total = 0.0
     for i in range(len(potential)):
         u = _load(potential[i])
-        value, passes = _encode(u, grid)
+        _, value, passes = _encode(u, grid)
         total += _load(gradient[i]) * (value - u if passes else value)
     return total
+
+
+@_kernel
+def _pack(potential: np.ndarray, packed: np.ndarray, grid: Grid) -> None:
+    for i in range(len(potential)):
+        level, _, _ = _encode(_load(potential[i]), grid)
+        packed[i] = np.int32(level) if level > 0 else 0
+
+
+@_kernel
+def _unpack(plane: np.ndarray, packed: np.ndarray, mask: int) -> None:
+    zero, one = _store(np.float32(0), plane), _store(np.float32(1), plane)
+    for i in range(len(plane)):
+        plane[i] = one if packed[i] & np.uint8(mask) else zero
 
 
 @_kernel
 def _run_span(
     job: int, storage: np.ndarray, start: int, stop: int, addresses: Addresses, grid: Grid
 ) -> float:
-    first = _view(addresses[0], start, stop, storage.dtype)
-    second = _view(addresses[1], start, stop, storage.dtype)
-    passes = _view(addresses[2], start, stop, np.uint8)
+    source = _view(addresses[0], start, stop, storage.dtype)
+    target = _view(addresses[1], start, stop, storage.dtype)
+    octets = _view(addresses[2], start, stop, np.uint8)
     if job == QUANTISE:
-        _quantise(first, second, passes, grid)
+        _quantise(source, target, octets, grid)
     elif job == GATE:
-        _gate(first, second, passes)
+        _gate(source, target, octets)
+    elif job == PACK:
+        _pack(source, octets, grid)
+    elif job == UNPACK:
+        _unpack(target, octets, int(grid[2]))
     else:
-        return _alpha_gradient(first, second, grid)
+        return _alpha_gradient(source, target, grid)
     return 0.0
 
 
@@ -135,19 +153,17 @@ def _run_parts(
     return total
 
 
-def run(job: int, first: Tensor, second: Tensor, passes: Tensor, grid: Grid) -> float:
+def run(job: int, source: Tensor, target: Tensor, octets: Tensor, grid: Grid) -> float:
     """Run one kernel over dense CPU tensors of equal shape and strides, on torch's thread count.
 
-    ==============  =========  ================  ==========  ===========================
-    job             first      second            passes      returns
-    ==============  =========  ================  ==========  ===========================
-    QUANTISE        potential  value (written)   (written)   0
-    GATE            gradient   gated (written)   (read)      0
-    ALPHA_GRADIENT  potential  gradient          (not used)  dL/dα, multiplied by α
-    ==============  =========  ================  ==========  ===========================
+    - QUANTISE: from potentials, write the values, and in ``octets`` where the gradient passes.
+    - GATE: from a gradient, write what ``octets`` lets pass.
+    - ALPHA_GRADIENT: from potentials, and the gradient in ``target``, return α·dL/dα.
+    - PACK: from potentials, write the levels to ``octets``.
+    - UNPACK: write 1 where ``octets`` shares a bit with the grid's highest level, else 0.
     """
-    storage, size = _STORAGE[first.dtype], first.numel()
-    addresses = (first.data_ptr(), second.data_ptr(), passes.data_ptr())
+    storage, size = _STORAGE[source.dtype], source.numel()
+    addresses = (source.data_ptr(), target.data_ptr(), octets.data_ptr())
     parts = min(size // _ELEMENTS_PER_THREAD, torch.get_num_threads())
     if parts < 2 or not _pool.acquire(blocking=False):
         return _run_span(job, storage, 0, size, addresses, grid)

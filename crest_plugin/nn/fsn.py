@@ -104,9 +104,11 @@ class FSN(nn.Module):
         """The spike trains ``[steps, *u.shape]`` of 0 and 1. Step t (from 1) weighs α·2⁻ᵗ."""
         return few_spikes.spikes(u, self._steps, self._live_alpha())
 
-    def spike_count(self, u: Tensor) -> Tensor:
-        """The number of spikes of each neuron, shaped like ``u``, with a surrogate gradient."""
-        return few_spikes.spike_count(u, self._steps, self._live_alpha())
+    def spike_total(self, u: Tensor) -> Tensor:
+        """The exact number of spikes that ``u`` causes, with the gradient of its smooth trend."""
+        exact = few_spikes.count_bits(fused.packed_spikes(u, self._steps, self.alpha), self._steps)
+        trend = few_spikes.spike_count_trend(u, self._steps, self._live_alpha()).sum()
+        return exact.sum(dtype=trend.dtype) + (trend - trend.detach())
 
     def become_readout(self) -> None:
         """Return the potential from now on, as with ``output=True``."""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from crest_plugin.functional import few_spikes
+from crest_plugin.functional import few_spikes, fused
 from crest_plugin.nn import synapse
 from crest_plugin.nn.trains import JOINS, RULES, SPLITS, Call, Train, Trains, split
 
@@ -59,14 +59,12 @@ class SpikeTensor(Tensor):
         Tensor.data.__set__(self, data)  # type: ignore[attr-defined]
 
 
-def emit(
-    value_of: Callable[..., Tensor], u: Tensor, steps: int, alpha: few_spikes.Alpha
-) -> SpikeTensor:
+def emit(value_of: Callable[..., Tensor], u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
     """The output of a few-spikes neuron: ``value_of(u, steps, alpha)``, with its spikes."""
     u = plain(u)
-    levels = few_spikes.packed_spikes(u, steps, alpha)
-    quantum = float(alpha.detach() if isinstance(alpha, Tensor) else alpha) / 2**steps
-    return carry(value_of(u, steps, alpha), (Train(levels, steps, quantum),))
+    fixed_alpha = float(alpha.detach() if isinstance(alpha, Tensor) else alpha)
+    train = Train(fused.packed_spikes(u, steps, fixed_alpha), steps, fixed_alpha / 2**steps)
+    return carry(value_of(u, steps, alpha), (train,))
 
 
 def carry(value: Tensor, trains: Trains) -> SpikeTensor:

@@ -40,13 +40,13 @@ class Synapses:
         for train in self.trains:
             if total is not None and not train.levels.any():
                 continue
-            for step_weight, bits in train.planes():
-                plane = bits.to(value.dtype)
+            for step_weight, plane in train.planes(value.dtype):
                 if total is None:
-                    # Adds zero, and so routes the one-pass gradient (and any NaN) to the value.
-                    plane.add_(value - value.detach(), alpha=1 / step_weight)
+                    if value.requires_grad or value.sum().isnan():
+                        # Adds zero, and so routes the one-pass gradient and any NaN.
+                        plane.add_(value - value.detach(), alpha=1 / step_weight)
                     current = self._without_bias(plane)
-                    total = at_least_float32(current) * step_weight
+                    total = at_least_float32(current).mul_(step_weight)
                 else:
                     total.add_(self._without_bias(plane), alpha=step_weight)
         assert total is not None

@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from crest_plugin.functional.few_spikes import count_bits
+from crest_plugin.functional.fused import plane
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,10 @@ class Train:
     quantum: float  # the weight of the last step; each earlier one weighs twice the next
     from_lif: bool = False  # the paper's energy equations charge such spikes differently
 
-    def planes(self) -> Iterator[tuple[float, Tensor]]:
+    def planes(self, dtype: torch.dtype) -> Iterator[tuple[float, Tensor]]:
         """Each step's weight and its plane of 0 and 1, first step first."""
         for bit in reversed(range(self.steps)):
-            yield self.quantum * 2**bit, (self.levels >> bit).bitwise_and_(1)
+            yield self.quantum * 2**bit, plane(self.levels, bit, dtype)
 
     @cached_property
     def spike_counts(self) -> Tensor:

@@ -19,7 +19,7 @@ class Classification(LightningModule):
 
     def __init__(self, model: nn.Module, recipe: Recipe, num_classes: int) -> None:
         super().__init__()
-        self.model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = model.to(memory_format=torch.channels_last)
         self.recipe = recipe
         # Only training is compiled: evaluation is too short to repay its own graphs.
         self.training_forward = torch.compile(model.forward) if recipe.compile else model.forward

@@ -28,7 +28,7 @@ def evaluate(model_path: str, data: Path, split: str, on_spikes: bool) -> dict[s
     return {"split": split, "samples": len(frames), **score(model, frames, on_spikes)}
 
 
-def score(model: Any, frames: Frames, on_spikes: bool) -> dict[str, float]:
+def score(model: Any, frames: Frames, on_spikes: bool) -> dict[str, Any]:
     """Accuracy as a fraction; on spikes also the firing rate and the energy a sample."""
     batches = frames.batches(_BATCH_SIZE)
     model.to(memory_format=torch.channels_last)

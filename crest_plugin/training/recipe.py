@@ -21,9 +21,9 @@ class _Table(BaseModel):
 class Augmentation(_Table):
     """The arguments of ``random_affine``."""
 
-    shift: float = Field(0.0, ge=0, le=1)
-    zoom: float = Field(0.0, ge=0)
-    degrees: float = Field(0.0, ge=0)
+    shift: float = Field(default=0.0, ge=0, le=1)
+    zoom: float = Field(default=0.0, ge=0)
+    degrees: float = Field(default=0.0, ge=0)
     flip: bool = False
 
 
@@ -35,13 +35,13 @@ class Recipe(_Table):
     model: dict[str, Any] = {"name": "convnet"}
     mestor: dict[str, Any] = {}
     augment: Augmentation | None = None
-    epochs: int = Field(20, ge=1)
-    batch_size: int = Field(64, ge=2)
-    learning_rate: float = Field(4e-3, gt=0)
-    weight_decay: float = Field(0.05, ge=0)
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    validation_share: float = Field(0.1, gt=0, lt=1)
-    seed: int = Field(0, ge=0, lt=2**32)
+    epochs: int = Field(default=20, ge=1)
+    batch_size: int = Field(default=64, ge=2)
+    learning_rate: float = Field(default=4e-3, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+    validation_share: float = Field(default=0.1, gt=0, lt=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     compile: bool = False
 
     def card(self, classes: list[str], sensor_size: tuple[int, ...] | None) -> Card:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import crest_plugin as crest
-from crest_plugin.functional import few_spikes
+from crest_plugin.functional import few_spikes, fused
 
 DTYPES = [torch.float64, torch.float32, torch.bfloat16, torch.float16]
 
@@ -71,6 +71,9 @@ def test_kernels_equal_the_portable_operations(dtype, layout):
     slow = value_and_gradient(lambda v: few_spikes.conjoint_value(v, 4, 0.7), u, upstream)
     torch.testing.assert_close(fast, slow, rtol=0, atol=0)
     assert fast[0].stride() == torch.relu(u).stride() or not u.numel()
+    packed = fused.packed_spikes(u, 4, 0.7)
+    planes = [fused.plane(packed, bit, dtype) for bit in (3, 2, 1, 0)]
+    assert torch.equal(torch.stack(planes), few_spikes.spikes(u, 4, 0.7))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
