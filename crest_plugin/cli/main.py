@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from crest_plugin.cli.allocator import keep_freed_memory
+
 app = typer.Typer(
     help="Few-spikes networks for event cameras.",
     no_args_is_help=True,
@@ -84,6 +86,7 @@ def evaluate(
 
 def main() -> None:
     """Run a command. Bad input ends in one line on standard error and exit status 1."""
+    keep_freed_memory()
     try:
         app()
     except (ValueError, OSError) as error:

@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import torch
 from torch import nn
 
 from crest_plugin.conversion import replacements
 from crest_plugin.conversion.calibration import Calibrator
 from crest_plugin.conversion.copying import copy_with
-from crest_plugin.conversion.readouts import final_by_definition
+from crest_plugin.conversion.readouts import defined_last
 from crest_plugin.conversion.rehearsal import Rehearsal
 from crest_plugin.conversion.report import Change, ConversionReport, MemoryLossWarning
 from crest_plugin.functional.few_spikes import quantum_of
@@ -18,10 +19,15 @@ from crest_plugin.inspection.inputs import Inputs
 from crest_plugin.nn.fsn import FSN
 
 _DEFAULT_STEPS = 5
+_CALLER = 3  # frames up from a warning, past convert's decorator
 _MEMORY_LOST = (
     "Few-spikes neurons keep no memory from one time step to the next, and the replaced neurons "
     "did. If the model relies on that, put time into channels (as MESTOR does), or keep chosen "
     "layers LIF with keep=[...]. Train the converted model either way."
+)
+_READOUT_UNCLEAR = (
+    "{0!r} was converted as a hidden neuron, but may be the final one, which should hand over its "
+    "potential. Give convert a sample to find out, or pass readout={0!r} or readout=()."
 )
 _RUN_ONCE = (
     "The model repeats a still input, so every time step now gives the same result. Run one step "
@@ -29,6 +35,7 @@ _RUN_ONCE = (
 )
 
 
+@torch.inference_mode(False)  # the copy is for training, and the rehearsal needs autograd
 def convert(
     model: nn.Module,
     sample: Inputs | None = None,
@@ -74,23 +81,26 @@ def convert(
     converted = copy_with(model, new)
 
     with_memory = [module for module in new if is_host_neuron(module)]
-    final, notes = set(final_by_definition(model)), [_MEMORY_LOST] if with_memory else []
+    notes = [_MEMORY_LOST] if with_memory else []
     if sample is not None:
         calibrators = [Calibrator(new[old], replacements.ceiling(old)) for old in new]
         seen = Rehearsal(converted, sample, calibrators)
-        final = {old for old in new if new[old] in seen.final_neurons and old is not model}
+        final = [old for old in with_memory if new[old] in seen.final_neurons and old is not model]
         if with_memory and seen.repeats_still_input and not any(map(is_host_neuron, reasons)):
             notes = [_RUN_ONCE]
-    if readout is None:
-        readouts = final.intersection(with_memory)
     else:
-        readouts = set(_named(model, "readout", readout)).intersection(new)
-    for module in readouts:
-        new[module].become_readout()
+        last, runs_last = defined_last(model)
+        final = [old for old in with_memory if old is last]
+        if final and not runs_last and readout is None:
+            notes.append(_READOUT_UNCLEAR.format(names[final.pop()]))
+            warnings.warn(notes[-1], stacklevel=_CALLER)
+    for module in final if readout is None else _named(model, "readout", readout):
+        if module in new:
+            new[module].become_readout()
     if _MEMORY_LOST in notes:
-        warnings.warn(_MEMORY_LOST, MemoryLossWarning, stacklevel=2)
+        warnings.warn(_MEMORY_LOST, MemoryLossWarning, stacklevel=_CALLER)
     if not new:
-        warnings.warn("convert found no neuron or ReLU module to replace", stacklevel=2)
+        warnings.warn("convert found no neuron or ReLU module to replace", stacklevel=_CALLER)
     return (converted, _report(names, new, reasons, notes)) if report else converted
 
 

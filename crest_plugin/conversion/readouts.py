@@ -1,5 +1,6 @@
 """Finding a network's final neurons: those whose spikes reach its output and no further layer."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -54,22 +55,19 @@ def _walk(tensors: Any, seen: set[Any]) -> set[Any]:
     return seen
 
 
-def final_by_definition(model: nn.Module) -> list[nn.Module]:
-    """The last neuron defined, if the order of definition shows that it runs last.
+def defined_last(model: nn.Module) -> tuple[nn.Module | None, bool]:
+    """The neuron defined after all weights, if any, and whether that shows that it runs last.
 
-    That is so when no layer with weights is defined after it, and it either ends a ``Sequential``
-    or pairs off with the layers before it, as in ``fc1, lif1, fc2, lif2`` or ``fc1, fc2, lif1,
-    lif2``. In ``fc1, fc2, lif`` it probably runs in the middle.
+    It does when the neuron ends a ``Sequential``, or pairs off with the layers before it as in
+    ``fc1, lif1, fc2, lif2`` or ``fc1, fc2, lif1, lif2``. In ``fc1, fc2, lif`` it may run between.
     """
     parts = [m for m in _in_order(model) if is_candidate(m) or _has_weights(m)]
     kinds = "".join("n" if is_candidate(part) else "w" for part in parts)
-    neurons = len(kinds) - len(kinds.rstrip("n"))
-    layers = len(kinds.rstrip("n")) - len(kinds.rstrip("n").rstrip("w"))
-    if not neurons or not layers or parts.count(parts[-1]) > 1:
-        return []
-    if neurons >= layers or _ends_sequence(model, parts[-1]):
-        return parts[-1:]
-    return []
+    ending = re.search("(w+)(n+)$", kinds)
+    if not ending:
+        return None, False
+    last, paired = parts[-1], len(ending[2]) >= len(ending[1])
+    return last, parts.count(last) == 1 and (paired or _ends_sequence(model, last))
 
 
 def _in_order(model: nn.Module) -> Iterable[nn.Module]:

@@ -1,33 +1,32 @@
 """Numba kernels of the few-spikes neuron: one pass over memory in each direction.
 
 They take addresses rather than arrays, so that one kernel serves every dense memory layout and
-bfloat16, which NumPy lacks. An empty ``storage`` array names the element type: float64, float32,
-or uint16 for the bits of a bfloat16. ``fused.py`` checks the tensors before it calls them.
+bfloat16, which NumPy lacks and which is held as uint16. ``fused.py`` checks the tensors first.
 """
 
-import threading
+import ctypes
+import struct
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from numba import carray, njit, prange, types
+from numba import carray, cfunc, njit, types
 from numba.extending import intrinsic, overload
 from torch import Tensor
 
-_STORAGE = {
-    torch.float64: np.empty(0, np.float64),
-    torch.float32: np.empty(0, np.float32),
-    torch.bfloat16: np.empty(0, np.uint16),
-}
-_ELEMENTS_PER_THREAD = 16_384  # below this, waking a thread costs more than it saves
-QUANTISE, GATE, ALPHA_GRADIENT, PACK, UNPACK = range(5)
+from crest_plugin.functional import openmp
+from crest_plugin.functional.openmp import thread_count, thread_index
 
-Addresses = tuple[int, int, int]
+QUANTISE, GATE, ALPHA_GRADIENT, PACK, UNPACK = range(5)
 Grid = tuple[float, float, float]  # the quantum, the highest value and the highest level
 
+_PARALLEL_FROM = 32_768  # elements; below this, waking threads costs more than it saves
+_MOST_PARTS = 64
+# Job, bytes an element, elements, whether threaded, three addresses; the grid; each part's sum.
+_ORDER = struct.Struct("7q3d")
+_Order = ctypes.c_double * (10 + _MOST_PARTS)
+
 _kernel = partial(njit, cache=True, nogil=True, error_model="numpy")
-_pool = threading.Lock()  # Numba's fallback thread pool aborts when two callers enter it at once
 
 
 @intrinsic
@@ -120,11 +119,9 @@ def _unpack(plane: np.ndarray, packed: np.ndarray, mask: int) -> None:
 
 
 @_kernel
-def _run_span(
-    job: int, storage: np.ndarray, start: int, stop: int, addresses: Addresses, grid: Grid
-) -> float:
-    source = _view(addresses[0], start, stop, storage.dtype)
-    target = _view(addresses[1], start, stop, storage.dtype)
+def _run_span(job: int, dtype: Any, start: int, stop: int, addresses: Any, grid: Grid) -> float:
+    source = _view(addresses[0], start, stop, dtype)
+    target = _view(addresses[1], start, stop, dtype)
     octets = _view(addresses[2], start, stop, np.uint8)
     if job == QUANTISE:
         _quantise(source, target, octets, grid)
@@ -139,22 +136,25 @@ def _run_span(
     return 0.0
 
 
-@_kernel(parallel=True)
-def _run_parts(
-    job: int, storage: np.ndarray, size: int, parts: int, addresses: Addresses, grid: Grid
-) -> float:
-    totals = np.empty(parts)
-    for part in prange(parts):
-        start, stop = size * part // parts, size * (part + 1) // parts
-        totals[part] = _run_span(job, storage, start, stop, addresses, grid)
-    total = 0.0
-    for part_total in totals:
-        total += part_total
-    return total
+@cfunc(types.void(types.voidptr), cache=True, error_model="numpy")
+def _run_part(order: Any) -> None:
+    whole, real = carray(order, 7, np.int64), carray(order, 10 + _MOST_PARTS, np.float64)
+    job, width, size, threaded = whole[0], whole[1], whole[2], whole[3]
+    addresses, grid = (whole[4], whole[5], whole[6]), (real[7], real[8], real[9])
+    part, parts = (thread_index(), min(thread_count(), _MOST_PARTS)) if threaded else (0, 1)
+    if part >= parts:
+        return
+    start, stop = size * part // parts, size * (part + 1) // parts
+    if width == 4:
+        real[10 + part] = _run_span(job, np.float32, start, stop, addresses, grid)
+    elif width == 2:
+        real[10 + part] = _run_span(job, np.uint16, start, stop, addresses, grid)
+    else:
+        real[10 + part] = _run_span(job, np.float64, start, stop, addresses, grid)
 
 
 def run(job: int, source: Tensor, target: Tensor, octets: Tensor, grid: Grid) -> float:
-    """Run one kernel over dense CPU tensors of equal shape and strides, on torch's thread count.
+    """Run one kernel over dense CPU tensors of equal shape and strides, on torch's threads.
 
     - QUANTISE: from potentials, write the values, and in ``octets`` where the gradient passes.
     - GATE: from a gradient, write what ``octets`` lets pass.
@@ -162,12 +162,12 @@ def run(job: int, source: Tensor, target: Tensor, octets: Tensor, grid: Grid) ->
     - PACK: from potentials, write the levels to ``octets``.
     - UNPACK: write 1 where ``octets`` shares a bit with the grid's highest level, else 0.
     """
-    storage, size = _STORAGE[source.dtype], source.numel()
+    order, size = _Order(), source.numel()
+    threaded = size >= _PARALLEL_FROM and openmp.AVAILABLE
     addresses = (source.data_ptr(), target.data_ptr(), octets.data_ptr())
-    parts = min(size // _ELEMENTS_PER_THREAD, torch.get_num_threads())
-    if parts < 2 or not _pool.acquire(blocking=False):
-        return _run_span(job, storage, 0, size, addresses, grid)
-    try:
-        return _run_parts(job, storage, size, parts, addresses, grid)
-    finally:
-        _pool.release()
+    _ORDER.pack_into(order, 0, job, source.itemsize, size, threaded, *addresses, *grid)
+    if threaded:
+        openmp.on_all_threads(_run_part.address, order)
+    else:
+        _run_part.ctypes(order)
+    return sum(order[10:]) if job == ALPHA_GRADIENT else 0.0

@@ -46,7 +46,10 @@ def fresh_state(model: nn.Module) -> Iterator[None]:
         for module in model.modules():
             attributes = vars(module)
             if "_memories" in attributes:  # SpikingJelly
-                undo.callback(attributes.update, dict(attributes))
+                state = {
+                    key: attributes[key] for key in ("_memories", "v_seq") if key in attributes
+                }
+                undo.callback(attributes.update, state)
                 attributes["_memories"] = copy.deepcopy(attributes["_memories_rv"])
             elif "reset_mechanism_val" in module._buffers:  # snnTorch
                 undo.callback(module._buffers.update, dict(module._buffers))

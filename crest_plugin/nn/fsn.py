@@ -127,7 +127,7 @@ class FSN(nn.Module):
         return ", ".join([f"steps={self.steps}", f"alpha={self.alpha:.4g}", *chosen])
 
     def _live_alpha(self) -> few_spikes.Alpha:
-        gain = self._parameters["log_gain"]
+        gain = self.log_gain
         if gain is None:
             return self._base_alpha
         return self._base_alpha * few_spikes.at_least_float32(gain).exp()

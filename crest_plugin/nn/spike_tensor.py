@@ -35,7 +35,7 @@ class SpikeTensor(Tensor):
                 return func(plain(args[0]), *args[1:], **kwargs)
             if (synapses := synapses_of(func, args, kwargs)) and synapses.trains:
                 return synapses.integrate()
-            if not args or not (name in RULES or name in SPLITS):
+            if not args or "out" in kwargs or not (name in RULES or name in SPLITS):
                 return func(*args, **kwargs)
 
             operands = args[0] if name in JOINS else args[:2]

@@ -134,7 +134,7 @@ def _added(call: Call, result: Tensor) -> Trains | None:
 
 def _joined(call: Call, result: Tensor) -> Trains | None:
     """Trains of one code are joined; an operand that lacks the code is silent in it."""
-    if not all(call.trains) or "out" in call.kwargs:
+    if not all(call.trains):
         return None
     operands = [_by_code(trains) for trains in call.trains]
     joined = []

@@ -1,4 +1,5 @@
 import warnings
+from contextlib import nullcontext
 
 import pytest
 import snntorch as snn
@@ -68,6 +69,12 @@ def test_calibration_follows_the_data_and_is_saved(scale):
     assert torch.equal(reloaded(x), converted(x))
 
 
+@pytest.mark.parametrize("build", [nn.ReLU, neuron.LIFNode, lambda: snn.Leaky(0.9)])
+@pytest.mark.parametrize("learn_alpha", [False, True])
+def test_every_kind_of_neuron_is_calibrated(build, learn_alpha):
+    assert crest.convert(build(), torch.rand(999) * 40, learn_alpha=learn_alpha).alpha == 40
+
+
 def test_calibration_respects_relu6_and_ignores_one_outlier():
     assert crest.convert(nn.ReLU6(), torch.rand(999) * 50).alpha == 6
     assert crest.convert(nn.ReLU(), torch.cat([torch.rand(9999), torch.tensor([4.0])])).alpha < 3
@@ -92,7 +99,12 @@ def test_only_a_final_neuron_becomes_a_readout(with_sample):
     defined_last = Wired(
         middle, first=nn.Linear(784, 4), second=nn.Linear(4, 4), lif=neuron.LIFNode()
     )
-    assert readouts(crest.convert(defined_last, x)) == []
+    with (
+        nullcontext() if with_sample else pytest.warns(UserWarning, match="'lif'.*may be the final")
+    ):
+        assert readouts(crest.convert(defined_last, x)) == []
+    with torch.inference_mode():
+        assert readouts(crest.convert(ExplicitStateNet(snn.Leaky), x)) == ["lif2"]
     assert readouts(crest.convert(ExplicitStateNet(snn.Leaky), x)) == ["lif2"]
     assert readouts(crest.convert(ExplicitStateNet(snn.Leaky), x, readout=())) == []
     assert readouts(crest.convert(nn.Sequential(nn.Linear(784, 4), nn.ReLU()), x)) == []

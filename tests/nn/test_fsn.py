@@ -2,6 +2,8 @@ import copy
 import io
 import math
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -203,6 +205,23 @@ def test_threads_may_share_a_neuron():
     neuron, inputs = crest.FSN(), torch.randn(16, 200_000)
     with ThreadPoolExecutor(4) as pool:
         assert torch.equal(torch.stack(list(pool.map(neuron, inputs))), neuron(inputs))
+
+
+@pytest.mark.parametrize(("threads", "openmp"), [(1, True), (70, True), (2, False)])
+def test_any_number_of_threads_and_a_torch_without_openmp(threads, openmp):
+    program = f"""
+import ctypes, torch, crest_plugin
+torch.set_num_threads({threads})
+if not {openmp}:
+    load = ctypes.CDLL
+    ctypes.CDLL = lambda name, *rest: object() if name == torch._C.__file__ else load(name, *rest)
+neuron = crest_plugin.FSN(learn_alpha=True)
+neuron(torch.ones(100_001)).sum().backward()
+print(neuron.log_gain.grad.item(), torch.get_num_threads())
+"""
+    gradient, threads_after = subprocess.check_output([sys.executable, "-c", program]).split()
+    assert float(gradient) == pytest.approx(100_001 * (0.9375 - 1))
+    assert int(threads_after) == threads
 
 
 def test_keeps_one_byte_an_element_for_backward():
