@@ -1,0 +1,1 @@
+"""Speed and accuracy against peers. Each module is a command that writes results/NAME.json."""

@@ -1,0 +1,91 @@
+"""Timing side by side, and saving tables of results with the machine that gave them."""
+
+import json
+import os
+import platform
+import statistics
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from cpuinfo import get_cpu_info
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def race(contenders, seconds=0.6, rounds=3):
+    """The median seconds a call of each function. They take turns, so drift hits all alike."""
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, function in contenders.items():
+            function()  # compiles, and warms the caches after the previous contender
+            deadline = time.perf_counter() + seconds / rounds
+            while True:
+                start = time.perf_counter()
+                function()
+                end = time.perf_counter()
+                times[name].append(end - start)
+                if end > deadline:
+                    break
+    return {name: statistics.median(taken) for name, taken in times.items()}
+
+
+def fastest(times, prefix):
+    """The setting that won among the contenders named ``prefix, setting``, and its time."""
+    name = min((name for name in times if name.startswith(f"{prefix}, ")), key=times.get)
+    return name.removeprefix(f"{prefix}, "), times[name]
+
+
+def bytes_kept(function, parameters=()):
+    """The bytes that autograd keeps for backward while ``function`` runs, weights apart."""
+    kept = {}
+
+    def note(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        function()
+    weights = {parameter.untyped_storage().data_ptr() for parameter in parameters}
+    return sum(size for address, size in kept.items() if address not in weights)
+
+
+def percent_spread(fractions):
+    """Mean and range over seeds, in per cent."""
+    mean, low, high = (100 * f(fractions) for f in (statistics.mean, min, max))
+    return f"{mean:.1f} ({low:.1f}–{high:.1f})"
+
+
+def real_data():
+    if not os.environ.get("CREST_DATA"):
+        sys.exit("this benchmark needs real recordings: set CREST_DATA to their folder")
+    return Path(os.environ["CREST_DATA"])
+
+
+def save(name, **tables):
+    """Write tables, each a list of rows, to ``results/name.json``, and print them."""
+    libraries = ("torch", "numba", "spikingjelly", "snntorch", "tonic")
+    result = {
+        "command": f"python -m benchmarks.{name}",
+        "machine": f"{get_cpu_info()['brand_raw']}, {torch.get_num_threads()} threads, "
+        f"{torch.backends.cpu.get_cpu_capability()}",
+        "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
+        "tables": tables,
+    }
+    text = json.dumps(result, indent=1, ensure_ascii=False)
+    (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    print("\n\n".join(map(markdown, tables.values())))
+
+
+def markdown(rows):
+    """Rows as a Markdown table, with floats to three digits."""
+
+    def cell(value):
+        if isinstance(value, float):
+            return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+        return f"{value:,}" if isinstance(value, int) else value
+
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(cell, row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,0 +1,61 @@
+"""Ways to scale MESTOR's S and T: short N-CARS runs, scored on validation data only."""
+
+import numpy as np
+
+import crest_plugin as crest
+from benchmarks.harness import real_data, save
+from crest_plugin.datasets import NCARS
+from crest_plugin.functional.mestor import resize
+from crest_plugin.training.frames import Frames
+from crest_plugin.training.recipe import read_recipe
+from crest_plugin.training.train import fit
+
+EPOCHS = 5
+
+
+def typical(counts):
+    return 1 / np.mean(1 / (np.sort(counts)[:-1] if len(counts) > 1 else counts))
+
+
+FULL_SCALES = {
+    "Maximum ÷ 5.88 (the authors')": lambda counts: counts.max() / 5.88,
+    "2 × harmonic mean": lambda counts: 2 * typical(counts),
+    "4 × harmonic mean (ours)": lambda counts: 4 * typical(counts),
+    "8 × harmonic mean": lambda counts: 8 * typical(counts),
+}
+
+
+def scaled(frame, full_scale):
+    frame = frame.copy()
+    for image in frame[1:]:
+        if image.any():
+            image[:] = np.minimum(image / full_scale(image[image > 0]), 1)
+    return frame
+
+
+def brightness_left(frame, full_scale):
+    """S elsewhere once one pixel fires 10,000 times, as a share of what it was."""
+    hot = frame.copy()
+    hot[1, 0, 0] = 10_000
+    before, after = (scaled(f, full_scale)[1].ravel()[1:].sum() for f in (frame, hot))
+    return after / before
+
+
+if __name__ == "__main__":
+    dataset = NCARS(real_data() / "n-cars", transform=crest.MESTOR(None, 3, normalize=False))
+    counts = [frame for frame, _ in dataset]
+    recipe = read_recipe("ncars-quick", [f"epochs={EPOCHS}"])
+    rows = []
+    for name, full_scale in FULL_SCALES.items():
+        images = np.stack([resize(scaled(c, full_scale), (64, 64), True) for c in counts])
+        frames = Frames(images, np.array(dataset.targets), np.arange(len(images)))
+        _, history = fit(recipe, recipe.card(dataset.classes, None), *frames.hold_out(0.2))
+        left = np.mean([brightness_left(frame, full_scale) for frame in counts[::50]])
+        rows.append(
+            {
+                "Count that maps to 1": name,
+                "Validation (%)": 100 * history[-1]["val_accuracy"],
+                "Brightness left beside a hot pixel (%)": 100 * float(left),
+            }
+        )
+    save("mestor_scale", accuracy=rows)
