@@ -46,7 +46,7 @@ def fresh_state(model: nn.Module) -> Iterator[None]:
         for module in model.modules():
             attributes = vars(module)
             if "_memories" in attributes:  # SpikingJelly
-                state = {
+                state: dict[str, Any] = {
                     key: attributes[key] for key in ("_memories", "v_seq") if key in attributes
                 }
                 undo.callback(attributes.update, state)
