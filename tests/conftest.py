@@ -16,6 +16,13 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("CREST_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("CREST_DATA"):

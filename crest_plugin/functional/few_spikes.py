@@ -31,7 +31,12 @@ def levels(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
     u = at_least_float32(u.detach())
     # CUDA multiplies by the reciprocal of a Python number, which misplaces level boundaries.
     quantum = u.new_ones(()) * (alpha / 2**steps)
-    return (u / quantum.detach()).floor().clamp(0, 2**steps - 1)
+    if u.is_cuda and torch.compiler.is_compiling():
+        # Compiled division is approximate there. Rounded from float64 it is exact.
+        ratio = (u.double() / quantum.detach().double()).to(u.dtype)
+    else:
+        ratio = u / quantum.detach()
+    return ratio.floor().clamp(0, 2**steps - 1)
 
 
 def packed_spikes(u: Tensor, steps: int, alpha: Alpha) -> Tensor:

@@ -1,6 +1,8 @@
-"""The few-spikes code in one pass over CPU memory, and by portable operations elsewhere."""
+"""The few-spikes code in one pass over CPU or GPU memory, and by portable operations elsewhere."""
 
+import warnings
 from functools import cache
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -8,53 +10,50 @@ import torch
 from torch import Tensor
 
 from crest_plugin.functional import few_spikes
-
-_KERNEL_DTYPES = (torch.float32, torch.bfloat16, torch.float64)
+from crest_plugin.functional.kernel_jobs import Grid
 
 
 def conjoint_value(u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
     """``few_spikes.conjoint_value`` by the fastest route that is valid for ``u``."""
-    if not _is_plain_cpu_memory(u):
-        return few_spikes.conjoint_value(u, steps, alpha)
-    if u.dtype not in _KERNEL_DTYPES:
-        return _Conjoint.apply(u.float(), steps, alpha).to(u.dtype)
-    return _Conjoint.apply(u, steps, alpha)
+    kernels = _kernels_for(u)
+    if kernels and u.dtype in kernels.DTYPES:
+        return _Conjoint.apply(u, steps, alpha, kernels)
+    if kernels and u.itemsize < 4:
+        return _Conjoint.apply(u.float(), steps, alpha, kernels).to(u.dtype)
+    return few_spikes.conjoint_value(u, steps, alpha)
 
 
 def packed_spikes(u: Tensor, steps: int, alpha: float) -> Tensor:
     """``few_spikes.packed_spikes`` by the fastest route that is valid for ``u``."""
-    if steps > 8 or u.dtype not in _KERNEL_DTYPES or not _is_plain_cpu_memory(u):
+    kernels = _kernels_for(u)
+    if steps > 8 or not kernels or u.dtype not in kernels.DTYPES:
         return few_spikes.packed_spikes(u, steps, alpha)
     packed = torch.empty_like(u, dtype=torch.uint8)
     u = _laid_out_like(packed, u.detach())
-    _kernels().run(_kernels().PACK, u, u, packed, _grid(steps, alpha))
+    kernels.run("pack", u, u, packed, _grid(steps, alpha))
     return packed
 
 
 def plane(packed: Tensor, bit: int, dtype: torch.dtype) -> Tensor:
     """One bit of each packed train, as 0 or 1 of type ``dtype``."""
-    if (
-        packed.dtype != torch.uint8
-        or dtype not in _KERNEL_DTYPES
-        or not _is_plain_cpu_memory(packed)
-    ):
+    kernels = _kernels_for(packed)
+    if packed.dtype != torch.uint8 or not kernels or dtype not in kernels.DTYPES:
         return ((packed >> bit) & 1).to(dtype)
     result = torch.empty_like(packed, dtype=dtype)
-    mask = (0.0, 0.0, 2.0**bit)
-    _kernels().run(_kernels().UNPACK, result, result, _laid_out_like(result, packed), mask)
+    kernels.run("unpack", result, result, _laid_out_like(result, packed), (0.0, 0.0, 2.0**bit))
     return result
 
 
-def _grid(steps: int, alpha: float) -> tuple[float, float, float]:
+def _grid(steps: int, alpha: float) -> Grid:
     return alpha / 2**steps, alpha - alpha / 2**steps, 2.0**steps - 1
 
 
-def _is_plain_cpu_memory(tensor: Tensor) -> bool:
-    """Whether the tensor's bytes are its values, and no tracer needs to see the operations."""
-    return (
+def _kernels_for(tensor: Tensor) -> ModuleType | None:
+    """The device's kernels, if the tensor's bytes are its values and no tracer is watching."""
+    is_plain_memory = (
         not torch.compiler.is_compiling()
         and type(tensor) is Tensor
-        and tensor.is_cpu
+        and (tensor.is_cpu or tensor.is_cuda)
         and not torch._C._is_tracing()
         and not torch._C._len_torch_dispatch_stack()
         and not torch._C._are_functorch_transforms_active()
@@ -62,13 +61,32 @@ def _is_plain_cpu_memory(tensor: Tensor) -> bool:
         and not tensor.is_neg()
         and tensor.data_ptr() != 0
     )
+    if not is_plain_memory:
+        return None
+    return _cpu_kernels() if tensor.is_cpu else _gpu_kernels(tensor.device)
 
 
 @cache
-def _kernels() -> ModuleType:
+def _cpu_kernels() -> ModuleType:
     from crest_plugin.functional import neuron_kernels  # Numba takes a while to import
 
     return neuron_kernels
+
+
+@cache
+def _gpu_kernels(device: torch.device) -> ModuleType | None:
+    if not find_spec("triton"):  # torch ships it on Linux only
+        return None
+    try:
+        from crest_plugin.functional import neuron_triton
+
+        trial = torch.empty(16, dtype=torch.float32, device=device)
+        neuron_triton.run("gate", trial, trial, trial > 0, (0.0, 0.0, 0.0))
+    except Exception as error:  # no C compiler, or a GPU too old: each raises its own kind
+        message = f"Triton cannot run here, so FSN uses slower tensor operations: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return None
+    return neuron_triton
 
 
 def _laid_out_like(model: Tensor, tensor: Tensor) -> Tensor:
@@ -82,46 +100,40 @@ class _Conjoint(torch.autograd.Function):
     """Keeps one byte an element for the backward pass, and the potential if α is learnt."""
 
     @staticmethod
-    def forward(ctx: Any, u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
-        kernels = _kernels()
-        ctx.grid = grid = _grid(steps, float(alpha))
+    def forward(ctx: Any, u: Tensor, steps: int, alpha: few_spikes.Alpha, kernels: Any) -> Tensor:
         value = torch.empty_like(u)
         passes = torch.empty_like(value, dtype=torch.bool)
-        kernels.run(kernels.QUANTISE, _laid_out_like(value, u), value, passes, grid)
         if isinstance(alpha, Tensor):
-            ctx.steps = steps
+            ctx.steps, ctx.grid, gain = steps, _grid(steps, 1.0), alpha.to(u.device)
             ctx.save_for_backward(passes, u, alpha)
         else:
+            ctx.grid, gain = _grid(steps, alpha), None
             ctx.save_for_backward(passes)
+        kernels.run("quantise", _laid_out_like(value, u), value, passes, ctx.grid, gain)
         return value
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor | None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor | None, None]:
         passes, *learnt = ctx.saved_tensors
-        if torch.is_grad_enabled() or not _is_plain_cpu_memory(gradient):
+        if torch.is_grad_enabled() or not (kernels := _kernels_for(gradient)):
             return _differentiable_backward(ctx, gradient, passes, learnt)
-        kernels = _kernels()
         gated = torch.empty_like(passes, dtype=gradient.dtype)
         gradient, passes = _laid_out_like(gated, gradient), _laid_out_like(gated, passes)
-        kernels.run(kernels.GATE, gradient, gated, passes, ctx.grid)
+        kernels.run("gate", gradient, gated, passes, ctx.grid)
         if not learnt:
-            return gated, None, None
-        u, alpha = learnt
-        u = _laid_out_like(gated, u)
-        return (
-            gated,
-            None,
-            kernels.run(kernels.ALPHA_GRADIENT, u, gradient, passes, ctx.grid) / alpha,
-        )
+            return gated, None, None, None
+        u, alpha = _laid_out_like(gated, learnt[0]), learnt[1]
+        total = kernels.run("alpha_gradient", u, gradient, passes, ctx.grid, alpha.to(u.device))
+        return gated, None, total / alpha, None
 
 
 def _differentiable_backward(
     ctx: Any, gradient: Tensor, passes: Tensor, learnt: list[Tensor]
-) -> tuple[Tensor, None, Tensor | None]:
+) -> tuple[Tensor, None, Tensor | None, None]:
     """The same gradients in portable operations, for second derivatives and batched gradients."""
     gated = torch.where(passes, gradient, 0)
     if not learnt:
-        return gated, None, None
+        return gated, None, None, None
     u, alpha = learnt
     slope = few_spikes.conjoint_value(u, ctx.steps, alpha) - torch.where(passes, u, 0)
-    return gated, None, (gradient * slope.detach()).sum() / alpha.detach()
+    return gated, None, (gradient * slope.detach()).sum() / alpha.detach(), None

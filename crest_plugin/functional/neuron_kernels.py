@@ -7,19 +7,22 @@ bfloat16, which NumPy lacks and which is held as uint16. ``fused.py`` checks the
 import ctypes
 import struct
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
+import torch
 from numba import carray, cfunc, njit, types
 from numba.extending import intrinsic, overload
 from torch import Tensor
 
 from crest_plugin.functional import openmp
+from crest_plugin.functional.kernel_jobs import Grid, Job
 from crest_plugin.functional.openmp import thread_count, thread_index
 
-QUANTISE, GATE, ALPHA_GRADIENT, PACK, UNPACK = range(5)
-Grid = tuple[float, float, float]  # the quantum, the highest value and the highest level
+DTYPES = (torch.float32, torch.bfloat16, torch.float64)
 
+_JOB_NUMBERS = {job: number for number, job in enumerate(get_args(Job))}
+QUANTISE, GATE, PACK, UNPACK = (_JOB_NUMBERS[job] for job in ("quantise", "gate", "pack", "unpack"))
 _PARALLEL_FROM = 32_768  # elements; below this, waking threads costs more than it saves
 _MOST_PARTS = 64
 # Job, bytes an element, elements, whether threaded, three addresses; the grid; each part's sum.
@@ -153,21 +156,21 @@ def _run_part(order: Any) -> None:
         real[10 + part] = _run_span(job, np.float64, start, stop, addresses, grid)
 
 
-def run(job: int, source: Tensor, target: Tensor, octets: Tensor, grid: Grid) -> float:
-    """Run one kernel over dense CPU tensors of equal shape and strides, on torch's threads.
-
-    - QUANTISE: from potentials, write the values, and in ``octets`` where the gradient passes.
-    - GATE: from a gradient, write what ``octets`` lets pass.
-    - ALPHA_GRADIENT: from potentials, and the gradient in ``target``, return α·dL/dα.
-    - PACK: from potentials, write the levels to ``octets``.
-    - UNPACK: write 1 where ``octets`` shares a bit with the grid's highest level, else 0.
-    """
+def run(
+    job: Job, source: Tensor, target: Tensor, octets: Tensor, grid: Grid, gain: Tensor | None = None
+) -> float | None:
+    """Run one job over dense CPU tensors of equal shape and strides, on torch's threads."""
+    if gain is not None:
+        alpha = float(gain.detach())
+        grid = (grid[0] * alpha, grid[1] * alpha, grid[2])
     order, size = _Order(), source.numel()
     threaded = size >= _PARALLEL_FROM and openmp.AVAILABLE
     addresses = (source.data_ptr(), target.data_ptr(), octets.data_ptr())
-    _ORDER.pack_into(order, 0, job, source.itemsize, size, threaded, *addresses, *grid)
+    _ORDER.pack_into(
+        order, 0, _JOB_NUMBERS[job], source.itemsize, size, threaded, *addresses, *grid
+    )
     if threaded:
         openmp.on_all_threads(_run_part.address, order)
     else:
         _run_part.ctypes(order)
-    return sum(order[10:]) if job == ALPHA_GRADIENT else 0.0
+    return sum(order[10:]) if job == "alpha_gradient" else None

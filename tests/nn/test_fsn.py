@@ -66,9 +66,9 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_kernels_equal_the_portable_operations(dtype, layout):
-    u = LAYOUTS[layout]((torch.randn(7, 9, 45, 47) * 2).to(dtype))  # enough for two threads
-    upstream = torch.randn(u.shape).to(dtype)
+def test_kernels_equal_the_portable_operations(dtype, layout, device):
+    u = LAYOUTS[layout]((torch.randn(7, 9, 45, 47) * 2).to(device, dtype))  # enough for two threads
+    upstream = torch.randn(u.shape).to(device, dtype)
     fast = value_and_gradient(crest.FSN(4, 0.7), u, upstream)
     slow = value_and_gradient(lambda v: few_spikes.conjoint_value(v, 4, 0.7), u, upstream)
     torch.testing.assert_close(fast, slow, rtol=0, atol=0)
@@ -79,16 +79,18 @@ def test_kernels_equal_the_portable_operations(dtype, layout):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_every_half_precision_number(dtype):
+def test_every_half_precision_number(dtype, device):
     u = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
     expected = ((u.float() / torch.tensor(0.7 / 32)).floor().clamp(0, 31) * (0.7 / 32)).to(dtype)
-    torch.testing.assert_close(crest.FSN(5, 0.7)(u), expected, rtol=0, atol=0, equal_nan=True)
+    found = crest.FSN(5, 0.7)(u.to(device)).cpu()
+    torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("options", [{}, {"rule": "bp"}, {"learn_alpha": True}])
-def test_nan_stays_nan_and_infinity_saturates(dtype, options):
-    neuron, u = crest.FSN(**options), torch.tensor([math.nan, math.inf, -math.inf], dtype=dtype)
+def test_nan_stays_nan_and_infinity_saturates(dtype, options, device):
+    neuron = crest.FSN(**options).to(device)
+    u = torch.tensor([math.nan, math.inf, -math.inf], dtype=dtype, device=device)
     assert neuron(u)[0].isnan()
     assert neuron(u)[1:].tolist() == [2.90625, 0]
     assert neuron.spikes(u)[:, 0].isnan().all()
@@ -122,6 +124,27 @@ def test_learnt_alpha_gets_the_straight_through_gradient(route):
         value, neuron.log_gain, upstream, create_graph=route == "second order"
     )
     assert found.item() == pytest.approx(gain.grad.item())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_learnt_alpha_in_the_kernels_equals_the_portable_operations(dtype, device):
+    u, upstream = (torch.randn(2, 50_001) * 2).to(device, dtype)
+    u[:111] = around_boundaries(5, 0.7, dtype)
+    alpha = torch.tensor(0.7, device=device, requires_grad=True)
+    values = [route.conjoint_value(u, 5, alpha) for route in (fused, few_spikes)]
+    assert torch.equal(*values)
+    fast, slow = (torch.autograd.grad(value, alpha, upstream)[0] for value in values)
+    assert fast.item() == pytest.approx(slow.item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("route", ["kernel", "portable", "compiled"])
+def test_level_boundaries_are_where_true_division_puts_them(route, device):
+    u = around_boundaries(12, 0.7, torch.float32)
+    quantum = np.float32(0.7 / 2**12)
+    expected = np.clip(np.floor(u.numpy() / quantum), 0, 2**12 - 1) * quantum
+    neuron = crest.FSN(12, 0.7, rule="bp" if route == "portable" else "conjoint")
+    run = torch.compile(neuron, fullgraph=True) if route == "compiled" else neuron
+    np.testing.assert_array_equal(run(u.to(device)).cpu(), expected)
 
 
 def test_alpha_can_be_learnt():
