@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 MAX_PIXELS = 2**25  # 8,192 × 4,096; the largest event sensors have about 2²⁰
+MAX_VALUES = 2**28  # in all channels of a frame: 1 GB
 MAX_EVENTS = 2**31 - 1  # so that no int32 count can wrap
 
 # Zeroed count planes. Reusing them spares a large sensor the page faults of fresh memory.
@@ -20,11 +21,15 @@ def mestor(
     n_time_bins: int,
     duration: float | None,
     normalize: bool,
+    polarity_bins: int = 0,
 ) -> np.ndarray:
-    """The float32 frame ``[3, H, W]`` (ST, S, T) of a structured array with fields x, y and t."""
+    """The float32 frame ``[3 + 2·polarity_bins, H, W]`` of a structured array of events."""
     x, y, t = _columns(events)
     width, height = sensor_size[:2] if sensor_size else _extent(x, y)
-    frame = np.zeros((3, height, width), np.float32)
+    check_values(3 + 2 * polarity_bins, width, height)
+    frame = np.zeros((3 + 2 * polarity_bins, height, width), np.float32)
+    if polarity_bins and "p" not in (events.dtype.names or ()):
+        raise ValueError("polarity_bins needs events with a field p")
     if len(t) == 0:
         return frame
 
@@ -34,8 +39,11 @@ def mestor(
     def integrate(first: Any, last: Any) -> bool:
         span = last.item() - first.item()
         window = float(span if duration is None else duration)
-        settings = (window, n_time_bins, normalize, scratch, frame)
-        return math.isfinite(span) and kernels.integrate(x, y, t, first, last, *settings)
+        settings = (window, n_time_bins, normalize, scratch, frame[:3])
+        valid = math.isfinite(span) and kernels.integrate(x, y, t, first, last, *settings)
+        if valid and polarity_bins:
+            kernels.count_polarities(x, y, t, events["p"] > 0, last, window, normalize, frame[3:])
+        return valid
 
     # Events are nearly always in order, which spares a pass to find the first and the last.
     if not (integrate(t[0], t[-1]) or integrate(t.min(), t.max())):
@@ -52,9 +60,10 @@ def mestor(
 def resize(frame: np.ndarray, size: tuple[int, int], normalized: bool) -> np.ndarray:
     """A MESTOR frame at ``size`` (height, width), by area.
 
-    ST stays binary: 1 where at least half the area was 1. Scaled S and T keep their mean, and
+    ST stays binary: 1 where at least half the area was 1. Scaled channels keep their mean, and
     counts keep their sum.
     """
+    check_values(len(frame), size[1], size[0])
     resized = _kernels().resize_area(frame, *size)
     resized[0] = resized[0] >= 0.4999  # a half, less rounding
     if normalized:
@@ -67,6 +76,15 @@ def check_pixels(name: str, width: int, height: int) -> None:
     """Refuse an image far larger than any event sensor before memory is claimed for it."""
     if width * height > MAX_PIXELS:
         raise ValueError(f"{name} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels")
+
+
+def check_values(channels: int, width: int, height: int) -> None:
+    """Refuse a frame whose channels together would take more than a gigabyte."""
+    if channels * width * height > MAX_VALUES:
+        raise ValueError(
+            f"{channels} channels of {width}×{height} are past the limit of {MAX_VALUES:,} values; "
+            "lower polarity_bins"
+        )
 
 
 @cache

@@ -80,6 +80,33 @@ def integrate(
     return True
 
 
+@_kernel
+def count_polarities(
+    x: np.ndarray,
+    y: np.ndarray,
+    t: np.ndarray,
+    is_on: np.ndarray,
+    last: Any,
+    duration: float,
+    normalize: bool,
+    planes: np.ndarray,
+) -> None:
+    """Fill the zeroed ``planes`` [2·bins, H, W], oldest bin first and OFF before ON.
+
+    ``integrate`` must have found the events valid.
+    """
+    bins = len(planes) // 2
+    span = duration if duration > 0 else 1.0
+    for i in range(len(t)):
+        age = np.float64(last - t[i])
+        if age <= duration:
+            time_bin = bins - min(max(int(np.ceil(age * bins / span)), 1), bins)
+            planes[uint64(2 * time_bin + is_on[i]), uint64(y[i]), uint64(x[i])] += float32(1)
+    if normalize:
+        flat = planes.reshape(-1)
+        _saturate(flat, FULL_SCALE * _typical(flat))
+
+
 @_kernel(inline="always")
 def _locate(
     x: Any, y: Any, t: Any, limits: tuple[Any, ...], bin_ages: tuple[float, ...]

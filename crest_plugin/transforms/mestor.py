@@ -31,7 +31,10 @@ class MESTOR:
         output_size: ``(H, W)``, or one number for a square, to resize the frame to.
         normalize: Scale S and T to [0, 1] in a way that hot pixels do not disturb. ``False``
             leaves exact counts.
-        channels: The channels to keep, for ablation. The others are zero.
+        channels: The channels to keep, for ablation. The others are zero. With none, only the
+            polarity bins remain.
+        polarity_bins: Append the counts of OFF and of ON events in this many equal bins, oldest
+            first, which makes the frame ``[3 + 2·polarity_bins, H, W]``.
     """
 
     sensor_size: tuple[int, ...] | None
@@ -40,6 +43,7 @@ class MESTOR:
     output_size: int | tuple[int, int] | None = None
     normalize: bool = True
     channels: Sequence[str] = CHANNELS
+    polarity_bins: int = 0
 
     def __post_init__(self) -> None:
         # Plain, hashable values, so that equal settings compare, print and serialise alike.
@@ -56,19 +60,26 @@ class MESTOR:
         if self.duration is not None:
             duration = 0.0 if self.duration == 0 else positive_number("duration", self.duration)
             settle("duration", duration)
+        settle("polarity_bins", whole_number("polarity_bins", self.polarity_bins, 0, 1000))
         chosen = (self.channels,) if isinstance(self.channels, str) else tuple(self.channels)
-        for channel in chosen or (None,):
+        for channel in chosen if chosen or self.polarity_bins else (None,):
             one_of("each of channels", channel, CHANNELS)
         settle("channels", tuple(channel for channel in CHANNELS if channel in chosen))
 
+    @property
+    def n_channels(self) -> int:
+        """The number of channels in a frame."""
+        return len(CHANNELS) * bool(self.channels) + 2 * self.polarity_bins
+
     def __call__(self, events: np.ndarray) -> np.ndarray:
         """The frame of a structured array with fields x, y and t, in any order of time."""
-        frame = mestor(events, self.sensor_size, self.n_time_bins, self.duration, self.normalize)
+        settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins)
+        frame = mestor(events, self.sensor_size, *settings)
         if isinstance(self.output_size, tuple) and frame.shape[1:] != self.output_size:
             frame = resize(frame, self.output_size, self.normalize)
         if self.channels != CHANNELS:
-            frame[[channel not in self.channels for channel in CHANNELS]] = 0
-        return frame
+            frame[:3][[channel not in self.channels for channel in CHANNELS]] = 0
+        return frame[-self.n_channels :]
 
 
 def _size(name: str, value: Any, form: str, longest: int) -> tuple[int, ...]:

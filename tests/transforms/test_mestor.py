@@ -253,3 +253,35 @@ def test_in_loader_workers(start_method):
         dataset, 4, num_workers=1, multiprocessing_context=start_method
     )
     np.testing.assert_array_equal(next(iter(loader))[0], expected)
+
+
+@pytest.mark.parametrize("duration", [None, 600, 0])
+def test_polarity_bins_equal_a_plain_loop(duration):
+    rng = np.random.default_rng(0)
+    events = np.zeros(3000, [("t", "u8"), ("x", "i2"), ("y", "i2"), ("p", "i1")])
+    events["t"], events["p"] = rng.integers(0, 901, 3000), rng.choice([-1, 1], 3000)
+    events["x"], events["y"] = rng.integers(0, 7, 3000), rng.integers(0, 5, 3000)
+    events["t"][:2] = 900, 0
+    window = 900 if duration is None else duration
+    expected = np.zeros((3, 2, 5, 7))
+    for t, x, y, p in events.tolist():
+        if 900 - t <= window:
+            expected[2 - sum(900 - t > window * k / 3 for k in (1, 2)), int(p > 0), y, x] += 1
+    settings = {"sensor_size": (7, 5), "n_time_bins": 3, "duration": duration, "normalize": False}
+    frame = MESTOR(**settings, polarity_bins=3)(events)
+    np.testing.assert_array_equal(frame[:3], MESTOR(**settings)(events))
+    np.testing.assert_array_equal(frame[3:], expected.reshape(6, 5, 7))
+    alone = MESTOR(**settings, channels=[], polarity_bins=3)
+    np.testing.assert_array_equal(alone(events), frame[3:])
+    assert alone.n_channels == 6
+
+
+def test_polarity_bins_share_one_scale_and_need_polarities():
+    events = np.zeros(4, [("x", int), ("y", int), ("t", int), ("p", bool)])
+    events["x"], events["p"] = [0, 1, 2, 2], [False, True, True, True]
+    frame = MESTOR((3, 1), channels=[], polarity_bins=1)(events)
+    assert frame[:, 0].tolist() == [[0.25, 0, 0], [0, 0.25, 0.5]]
+    with pytest.raises(ValueError, match="field p"):
+        MESTOR((3, 1), polarity_bins=1)(events[["x", "y", "t"]])
+    with pytest.raises(ValueError, match="lower polarity_bins"):
+        MESTOR((1280, 720), polarity_bins=1000)(events)
