@@ -17,6 +17,7 @@ from crest_plugin.transforms.mestor import MESTOR
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"  # in a training run's folder
+BUNDLED = Path(__file__).parent / "bundled"
 _KEY = "crest_plugin"
 
 
@@ -29,6 +30,7 @@ class Card:
     classes: list[str]
     dataset: str
     validation_share: float  # of the training split, held out
+    trained_on: str | None = None  # the training split's fingerprint
 
     def build(self) -> nn.Module:
         """The untrained network, with ``.card``, ``.transform`` and ``.classes``."""
@@ -46,16 +48,12 @@ def save(model: nn.Module, card: Card, path: Path) -> None:
 
 
 def load(name_or_path: str | PathLike[str]) -> nn.Module:
-    """A trained model in evaluation mode, from its file or its training run's folder.
+    """A trained model in evaluation mode, from a bundled name, a file or a training run's folder.
 
     Its ``.transform`` is the preprocessing it was trained with, and ``.classes`` names its scores.
     No code from the file is run.
     """
-    path = Path(name_or_path).expanduser()
-    if path.is_dir():
-        path /= FILE_NAME
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no model at {path}; `crest train` makes one")
+    path = _find(name_or_path)
     try:
         with safe_open(path, "pt") as file:
             description = json.loads((file.metadata() or {})[_KEY])
@@ -69,3 +67,23 @@ def load(name_or_path: str | PathLike[str]) -> nn.Module:
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged or is not a model from `crest train`") from error
     return model.eval()
+
+
+def _find(name_or_path: str | PathLike[str]) -> Path:
+    bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
+    path = Path(name_or_path).expanduser()
+    if path.is_dir():
+        path /= FILE_NAME
+    if isinstance(name_or_path, str) and name_or_path in bundled:
+        if path.is_file():
+            raise ValueError(
+                f"{name_or_path} is both a bundled model and one of yours; write ./{name_or_path} "
+                f"for yours, or {bundled[name_or_path]} for ours"
+            )
+        return bundled[name_or_path]
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"there is no model at {path}; `crest train` makes one, and {', '.join(bundled)} "
+            "is bundled"
+        )
+    return path
