@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from crest_plugin.models.table import create_model as create_model
     from crest_plugin.nn.fsn import FSN as FSN
     from crest_plugin.nn.spike_mode import spiking as spiking
+    from crest_plugin.readers.recordings import read_events as read_events
     from crest_plugin.transforms.mestor import MESTOR as MESTOR
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ _MODULE_OF = {
     "create_model": "models.table",
     "load": "models.model_file",
     "profile": "energy.profile",
+    "read_events": "readers.recordings",
     "spiking": "nn.spike_mode",
 }
 __all__ = list(_MODULE_OF)

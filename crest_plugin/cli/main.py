@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 
 Data = Annotated[Path, typer.Option(help="The data set's own folder, as its makers ship it.")]
+Accelerator = Annotated[str, typer.Option(help="cpu or cuda. By default a GPU if there is one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
 
 
@@ -45,39 +46,47 @@ def demo(
 
 @app.command()
 def train(
-    recipe: Annotated[str, typer.Argument(help="A bundled recipe (ncars-quick) or a TOML file.")],
+    recipe: Annotated[str, typer.Argument(help="A TOML file, or ncars or ncars-quick.")],
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for the model and its history.")],
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: model.neuron=lif."),
     ] = None,
+    accelerator: Accelerator = "auto",
+    devices: Annotated[int, typer.Option(help="GPUs, or CPU processes, on each machine.")] = 1,
+    nodes: Annotated[int, typer.Option(help="Machines, each of which runs this command.")] = 1,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a model by a recipe."""
+    """Train a model by a recipe. The same command goes on with a run that was stopped."""
+    from crest_plugin.training.hardware import Hardware
     from crest_plugin.training.recipe import read_recipe
     from crest_plugin.training.train import train as run
 
-    last = run(read_recipe(recipe, overrides or ()), data, out.expanduser(), overwrite)[-1]
-    print(f"Validation accuracy {last['val_accuracy']:.2%} after {last['seconds']:.0f} s.")
-    print(f"Saved the model in {out}")
+    settings, hardware = read_recipe(recipe, overrides or ()), Hardware(accelerator, devices, nodes)
+    if history := run(settings, data, out.expanduser(), overwrite, hardware):
+        last = history[-1]
+        print(f"Validation accuracy {last['val_accuracy']:.2%} after {last['seconds']:.0f} s.")
+        print(f"Saved the model in {out}")
 
 
 @app.command("eval")
 def evaluate(
-    model: Annotated[str, typer.Argument(help="A model file, or a training run's folder.")],
+    model: Annotated[str, typer.Argument(help="A model file, a training run's folder, or ncars.")],
     data: Data,
     split: Annotated[str, typer.Option(help="test, val or train.")] = "test",
     spiking: Annotated[
         bool, typer.Option("--spiking", help="Run on real binary spikes, and estimate the energy.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    accelerator: Accelerator = "auto",
 ) -> None:
     """Score a trained model."""
     from crest_plugin.cli.tables import print_scores
     from crest_plugin.training.evaluate import evaluate as run
+    from crest_plugin.training.hardware import Hardware
 
-    scores = run(model, data, split, spiking)
+    scores = run(model, data, split, spiking, Hardware(accelerator))
     if as_json:
         print(json.dumps(scores))
     else:
@@ -89,5 +98,5 @@ def main() -> None:
     keep_freed_memory()
     try:
         app()
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ModuleNotFoundError) as error:
         sys.exit(f"crest: {error}")

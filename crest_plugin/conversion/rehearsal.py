@@ -15,7 +15,7 @@ from crest_plugin.inspection.hosts import (
     spikes_in,
     with_spikes,
 )
-from crest_plugin.inspection.inputs import Inputs, calls
+from crest_plugin.inspection.inputs import Inputs, calls, forked_random_state
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_mode import uncompiled
 
@@ -34,7 +34,7 @@ class Rehearsal:
         self._calibrators: dict[nn.Module, Calibrator] = {c.neuron: c for c in calibrators}
         buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
         with ExitStack() as undo:
-            for context in (uncompiled(), torch.random.fork_rng(devices=[]), torch.enable_grad()):
+            for context in (uncompiled(), forked_random_state(model), torch.enable_grad()):
                 undo.enter_context(context)
             for module in model.modules():
                 if isinstance(module, FSN) or is_host_neuron(module):

@@ -1,12 +1,14 @@
 """What all event data sets share."""
 
+import hashlib
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tonic
 
-EVENT_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.int8)])
+from crest_plugin.readers.dtype import EVENT_DTYPE
 
 Transform = Callable[..., Any] | None
 
@@ -22,6 +24,11 @@ class EventDataset(tonic.Dataset):
     def events(self, index: int) -> np.ndarray:
         """One sample's events, before any transform."""
         raise NotImplementedError
+
+    def fingerprint(self) -> str:
+        """A digest of the labels and the files' names and sizes, which a copy elsewhere shares."""
+        files = [(os.path.basename(path), os.path.getsize(path)) for path in self.data]
+        return hashlib.sha256(repr((self.classes, self.targets, files)).encode()).hexdigest()[:32]
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         target = self.targets[index]

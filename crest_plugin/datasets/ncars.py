@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from crest_plugin.datasets.dat import read_dat
 from crest_plugin.datasets.events import EventDataset, Transform
 from crest_plugin.functional.checks import one_of
+from crest_plugin.readers.dat import read_dat
 
 
 class NCARS(EventDataset):

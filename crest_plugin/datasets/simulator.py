@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crest_plugin.datasets.events import EVENT_DTYPE
+from crest_plugin.readers.dtype import EVENT_DTYPE
 
 
 def record(

@@ -9,12 +9,13 @@ from crest_plugin.datasets import MovingShapes
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.training.evaluate import score
 from crest_plugin.training.frames import preprocess
+from crest_plugin.training.hardware import Hardware
+from crest_plugin.training.history import History
 from crest_plugin.training.recipe import Augmentation, Recipe
-from crest_plugin.training.train import History, fit
+from crest_plugin.training.train import fit, parts
 from crest_plugin.transforms.mestor import MESTOR
 
 FSN_RUN, LIF_RUN = "FSN (K = 5)", "LIF (T = 5)"
-_MESTOR = {"n_time_bins": 3}
 
 
 @dataclass(frozen=True)
@@ -36,23 +37,28 @@ class Comparison:
 
 def compare(samples: int, epochs: int) -> Comparison:
     """Train both on the same simulated samples, with the same seed and schedule."""
-    transform = MESTOR(MovingShapes.sensor_size, n_time_bins=_MESTOR["n_time_bins"])
-    test_set = MovingShapes(samples // 4, "test")
-    frames = preprocess(MovingShapes(samples), transform)
-    test_frames = preprocess(test_set, transform)
+    training_set, test_set = MovingShapes(samples), MovingShapes(samples // 4, "test")
+    recipes = {FSN_RUN: _recipe("fsn", epochs), LIF_RUN: _recipe("lif", epochs)}
+    card = recipes[FSN_RUN].card(training_set)
+    frames = parts(recipes[FSN_RUN], card, training_set)
+    test_frames = preprocess(test_set, MESTOR(**card.mestor))
     FSN()(torch.zeros(2**20))  # compiles the kernels on the first ever run, before the clock starts
     runs = {}
-    for name, neuron in {FSN_RUN: "fsn", LIF_RUN: "lif"}.items():
-        recipe = Recipe(
-            dataset="moving-shapes",
-            model={"name": "convnet", "neuron": neuron, "widths": [16, 32, 32, 64]},
-            mestor=_MESTOR,
-            augment=Augmentation(shift=0.1, flip=True),
-            epochs=epochs,
-            batch_size=32,
-            learning_rate=1e-2,
-        )
-        card = recipe.card(MovingShapes.classes, MovingShapes.sensor_size)
-        model, history = fit(recipe, card, *frames.hold_out(recipe.validation_share))
+    for name, recipe in recipes.items():
+        # On a GPU, a network this small would time the start-up of the libraries.
+        model, history = fit(recipe, recipe.card(training_set), *frames, Hardware("cpu"))
         runs[name] = Run(model, history, score(model, test_frames, on_spikes=True))
     return Comparison(runs, test_set)
+
+
+def _recipe(neuron: str, epochs: int) -> Recipe:
+    return Recipe(
+        dataset="moving-shapes",
+        model={"name": "convnet", "neuron": neuron, "widths": [16, 32, 32, 64]},
+        mestor={"n_time_bins": 3},
+        augment=Augmentation(shift=0.1, flip=True),
+        epochs=epochs,
+        batch_size=32,
+        learning_rate=1e-2,
+        precision="float32",
+    )

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from crest_plugin.demo.comparison import FSN_RUN, Comparison
-from crest_plugin.files import atomic_path
+from crest_plugin.files import atomic_path, refuse_existing
 from crest_plugin.functional.checks import one_of
 
 _CHANNEL_TITLES = {"ST": "ST: continuous events", "S": "S: all bins", "T": "T: last bin"}
@@ -25,8 +25,8 @@ def choose_path(asked: Path | None, overwrite: bool) -> Path:
         return next(path for path in names if overwrite or not path.exists())
     formats = [f".{suffix}" for suffix in FigureCanvasBase.get_supported_filetypes()]
     one_of("the ending of --out", asked.suffix.lower(), formats)
-    if asked.exists() and not overwrite:
-        raise FileExistsError(f"{asked} exists; choose another --out, or pass --overwrite")
+    if not overwrite:
+        refuse_existing([asked])
     return asked
 
 

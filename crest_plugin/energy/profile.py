@@ -1,5 +1,6 @@
 """``crest.profile``."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,12 +11,18 @@ from crest_plugin.energy.meter import Meter
 from crest_plugin.energy.report import LayerProfile, Profile, Work
 from crest_plugin.energy.tally import Tally
 from crest_plugin.inspection.hosts import fresh_state
-from crest_plugin.inspection.inputs import Inputs, calls
-from crest_plugin.nn.spike_mode import uncompiled
+from crest_plugin.inspection.inputs import Inputs, calls, forked_random_state
+from crest_plugin.nn.spike_mode import plain_outputs, uncompiled
 
 
 @torch.no_grad()
-def profile(model: nn.Module, x: Inputs, *, batch_dim: int | None = None) -> Profile:
+def profile(
+    model: nn.Module,
+    x: Inputs,
+    *,
+    batch_dim: int | None = None,
+    on_output: Callable[[Any], object] | None = None,
+) -> Profile:
     """Count what ``model`` computes for each sample on real spikes, and estimate its energy.
 
     Few-spikes, LIF and ReLU networks are counted by the same rules. The model runs in evaluation
@@ -26,6 +33,7 @@ def profile(model: nn.Module, x: Inputs, *, batch_dim: int | None = None) -> Pro
         x: A batch, a tuple of the model's arguments, or a DataLoader of ``(batch, labels)``.
         batch_dim: The dimension of the input that counts samples. By default it is 0, or 1 if the
             model's neurons show that time comes first.
+        on_output: Called with each batch's output on spikes, to score the run that is counted.
     """
     meter, samples = Meter(model), 0
     with ExitStack() as undo:
@@ -36,10 +44,12 @@ def profile(model: nn.Module, x: Inputs, *, batch_dim: int | None = None) -> Pro
         for arguments in calls(model, x):
             if meter.fsns:
                 # Both runs draw the same random numbers, as a rate encoder needs.
-                with torch.random.fork_rng(devices=[]), fresh_state(model), meter.remembering():
+                with forked_random_state(model), fresh_state(model), meter.remembering():
                     model(*next(calls(model, arguments)))
             with fresh_state(model), meter.counting():
-                model(*arguments)
+                output = model(*arguments)
+            if on_output:
+                on_output(plain_outputs(output))
             samples += _batch_size(arguments, batch_dim, meter.batch_size_seen)
 
     names = {module: name for name, module in model.named_modules()}

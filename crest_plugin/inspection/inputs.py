@@ -1,6 +1,7 @@
 """Example inputs, in the forms that users hold them."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -35,3 +36,8 @@ def calls(model: nn.Module, inputs: Inputs) -> Iterator[tuple[Any, ...]]:
         yield (placed(item[0] if isinstance(item, tuple | list) else item),)
     if empty:
         raise ValueError("the inputs hold no batch")
+
+
+def forked_random_state(model: nn.Module) -> AbstractContextManager[None]:
+    """A block that leaves the random numbers of the CPU and the model's GPUs as they were."""
+    return torch.random.fork_rng({weight.device for weight in model.parameters() if weight.is_cuda})

@@ -32,7 +32,7 @@ def spiking(model: Model) -> Iterator[Model]:
             f"this {type(model).__name__} has no few-spikes neuron to run on spikes; "
             "crest.convert(model) makes a copy that has"
         )
-    with emitting(neurons, True), model.register_forward_hook(_plain_outputs), uncompiled():
+    with emitting(neurons, True), model.register_forward_hook(_plain_outputs_hook), uncompiled():
         yield model
 
 
@@ -55,7 +55,12 @@ def uncompiled() -> Iterator[None]:
         yield
 
 
-def _plain_outputs(model: nn.Module, inputs: Any, outputs: Any) -> Any:
+def plain_outputs(outputs: Any) -> Any:
+    """A model's outputs without their spike trains."""
     if tree_any_only(SpikeTensor, lambda _: True, outputs):
         return tree_map_only(SpikeTensor, plain, outputs)
     return outputs
+
+
+def _plain_outputs_hook(model: nn.Module, inputs: Any, outputs: Any) -> Any:
+    return plain_outputs(outputs)

@@ -1,6 +1,5 @@
 """Classification as a Lightning task."""
 
-import time
 from typing import Any
 
 import torch
@@ -8,54 +7,61 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassAccuracy
 
+from crest_plugin.training.hardware import full_precision, layout_for
+from crest_plugin.training.optimisation import optimiser_and_schedule
 from crest_plugin.training.recipe import Recipe
-from crest_plugin.transforms.augment import random_affine
 
-_WARM_UP_SHARE = 0.15
+Batch = tuple[Tensor, ...]
 
 
 class Classification(LightningModule):
-    """Cross-entropy with AdamW on a one-cycle schedule. ``history`` gains a row each epoch."""
+    """Cross-entropy on augmented frames, and accuracy in float32."""
 
     def __init__(self, model: nn.Module, recipe: Recipe, num_classes: int) -> None:
         super().__init__()
-        self.model = model.to(memory_format=torch.channels_last)
-        self.recipe = recipe
-        # Only training is compiled: evaluation is too short to repay its own graphs.
-        self.training_forward = torch.compile(model.forward) if recipe.compile else model.forward
-        self.accuracy = MulticlassAccuracy(num_classes, average="micro")
-        self.history: list[dict[str, float]] = []
+        self.model, self.recipe, self.num_classes = model, recipe, num_classes
+        self.augmentation = recipe.frame_augmentation()
+        self.accuracy = MulticlassAccuracy(num_classes, average="micro", validate_args=False)
+        self.losses: list[Tensor] = []
 
-    def on_fit_start(self) -> None:
-        self.started = time.perf_counter()
+    def setup(self, stage: str) -> None:
+        self.layout = layout_for(self.trainer.strategy.root_device, self.trainer.precision)
+        self.model.to(memory_format=self.layout)
+        self.training_forward = self.model.forward
+        if self.recipe.compile:  # evaluation is too short to repay its own graphs
+            # On one GPU, CUDA graphs also take the kernel launches out of the step.
+            mode = "reduce-overhead" if self.trainer.world_size == 1 else None
+            self.training_forward = torch.compile(self.model.forward, mode=mode)
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        frames, labels = batch
-        if self.recipe.augment:
-            frames = random_affine(frames, **dict(self.recipe.augment))
-        scores = self.training_forward(frames.contiguous(memory_format=torch.channels_last))
-        smoothing = self.recipe.label_smoothing
-        loss = nn.functional.cross_entropy(scores, labels, label_smoothing=smoothing)
-        self.log("loss", loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=len(labels))
+    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        frames, targets, draws = batch
+        if self.trainer.training and self.augmentation:
+            shares = nn.functional.one_hot(targets, self.num_classes).float()
+            frames, targets = self.augmentation(frames, shares, draws)
+        return frames.contiguous(memory_format=self.layout), targets
+
+    def training_step(self, batch: Batch) -> Tensor:
+        frames, targets = batch
+        scores, smoothing = self.training_forward(frames), self.recipe.label_smoothing
+        loss = nn.functional.cross_entropy(scores, targets, label_smoothing=smoothing)
+        self.losses.append(loss.detach())
         return loss
 
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+    def validation_step(self, batch: Batch) -> None:
         frames, labels = batch
-        self.accuracy.update(self.model(frames), labels)
-        self.log("val_accuracy", self.accuracy, prog_bar=True, batch_size=len(labels))
+        if len(labels):  # the last batch may be too small to reach every process
+            with full_precision(self.device):
+                self.accuracy.update(self.model(frames), labels)
 
-    def on_train_epoch_end(self) -> None:
-        metrics = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
-        epoch, seconds = self.current_epoch + 1, time.perf_counter() - self.started
-        if not self.trainer.callback_metrics["loss"].isfinite():
-            raise ValueError(f"the loss is not finite in epoch {epoch}; lower learning_rate")
-        self.history.append({"epoch": epoch, "seconds": seconds, **metrics})
+    def epoch_scores(self) -> dict[str, float]:
+        """The epoch's figures over all processes, each of which must ask."""
+        loss = self.trainer.strategy.reduce(torch.stack(self.losses).float().mean())
+        scores = {"loss": float(loss), "val_accuracy": float(self.accuracy.compute())}
+        self.losses.clear()
+        self.accuracy.reset()
+        return scores
 
     def configure_optimizers(self) -> Any:
-        rate, decay = self.recipe.learning_rate, self.recipe.weight_decay
-        optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
         steps = int(self.trainer.estimated_stepping_batches)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimizer, rate, total_steps=steps, pct_start=_WARM_UP_SHARE
-        )
+        optimizer, schedule = optimiser_and_schedule(self.model, self.recipe, steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -2,13 +2,16 @@
 
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from crest_plugin.datasets.events import EventDataset
 from crest_plugin.models.model_file import Card
+from crest_plugin.transforms.augment import FrameAugmentation
+from crest_plugin.transforms.augment_events import EventAugmentation
 from crest_plugin.transforms.mestor import MESTOR
 
 BUNDLED = Path(__file__).parent / "recipes"
@@ -19,12 +22,19 @@ class _Table(BaseModel):
 
 
 class Augmentation(_Table):
-    """The arguments of ``random_affine``."""
+    """The arguments of ``FrameAugmentation`` and ``EventAugmentation``."""
 
     shift: float = Field(default=0.0, ge=0, le=1)
     zoom: float = Field(default=0.0, ge=0)
     degrees: float = Field(default=0.0, ge=0)
     flip: bool = False
+    erase: float = Field(default=0.0, ge=0, le=1)
+    cutmix: float = Field(default=0.0, ge=0, le=1)
+    crop: float = Field(default=0.0, ge=0, lt=1)
+    drop: float = Field(default=0.0, ge=0, lt=1)
+    noise: float = Field(default=0.0, ge=0, le=10)
+    reverse: float = Field(default=0.0, ge=0, le=1)
+    swap_polarity: float = Field(default=0.0, ge=0, le=1)
 
 
 class Recipe(_Table):
@@ -38,22 +48,44 @@ class Recipe(_Table):
     epochs: int = Field(default=20, ge=1)
     batch_size: int = Field(default=64, ge=2)
     learning_rate: float = Field(default=4e-3, gt=0)
+    schedule: Literal["one-cycle", "step"] = "one-cycle"
     weight_decay: float = Field(default=0.05, ge=0)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     validation_share: float = Field(default=0.1, gt=0, lt=1)
+    training_share: float = Field(default=1.0, gt=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool = False
 
-    def card(self, classes: list[str], sensor_size: tuple[int, ...] | None) -> Card:
-        """The card of the model that this recipe trains on such a data set."""
+    def card(self, dataset: EventDataset) -> Card:
+        """The card of the model that this recipe trains on ``dataset``."""
+        mestor, classes = dict(self.mestor), dataset.classes
+        if "sensor_size" not in mestor:
+            mestor["sensor_size"] = dataset.sensor_size
+        elif mestor["sensor_size"] == "own":  # TOML has no None
+            mestor["sensor_size"] = None
         try:
-            transform = MESTOR(**{"sensor_size": sensor_size, **self.mestor})
-            network = {**self.model, "num_classes": len(classes)}
-            card = Card(network, asdict(transform), classes, self.dataset, self.validation_share)
+            transform = MESTOR(**mestor)
+            sizes = {"in_channels": transform.n_channels, "num_classes": len(classes)}
+            origin = (self.dataset, self.validation_share, dataset.fingerprint())
+            card = Card({**self.model, **sizes}, asdict(transform), classes, *origin)
             card.build()
         except TypeError as error:
             raise ValueError(f"in the recipe's [model] or [mestor] table: {error}") from error
         return card
+
+    def frame_augmentation(self) -> FrameAugmentation | None:
+        """What ``[augment]`` asks for on frames, if anything."""
+        return self._augmentation(FrameAugmentation)
+
+    def event_augmentation(self) -> EventAugmentation | None:
+        """What ``[augment]`` asks for on events, if anything."""
+        return self._augmentation(EventAugmentation)
+
+    def _augmentation(self, kind: Any) -> Any:
+        table = self.augment or Augmentation()
+        settings = {field.name: getattr(table, field.name) for field in fields(kind)}
+        return kind(**settings) if any(settings.values()) else None
 
 
 def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:

@@ -1,62 +1,121 @@
 """A training run, from a recipe to a saved model."""
 
-import json
 import logging
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from torch import nn
 
-from crest_plugin.files import atomic_path
-from crest_plugin.models.model_file import FILE_NAME, Card, save
+from crest_plugin.datasets.events import EventDataset
+from crest_plugin.datasets.splits import hold_out, thin
+from crest_plugin.datasets.table import open_dataset
+from crest_plugin.models.model_file import Card
+from crest_plugin.training.batches import Batches, Samples
 from crest_plugin.training.classification import Classification
-from crest_plugin.training.frames import Frames, open_dataset, preprocess
+from crest_plugin.training.frames import AugmentedEvents, Frames, preprocess
+from crest_plugin.training.hardware import Hardware, repeatable
+from crest_plugin.training.history import Historian, History
 from crest_plugin.training.recipe import Recipe
+from crest_plugin.training.run_folder import RunFolder
 from crest_plugin.transforms.mestor import MESTOR
 
-History = list[dict[str, float]]
 
+def train(
+    recipe: Recipe, data: Path, out: Path, overwrite: bool = False, hardware: Hardware | None = None
+) -> History | None:
+    """Train by ``recipe`` into the folder ``out``, going on from a checkpoint there.
 
-def train(recipe: Recipe, data: Path, out: Path, overwrite: bool = False) -> History:
-    """Train by ``recipe``, and write the model and ``run.json`` into the folder ``out``."""
-    model_path, record_path = out / FILE_NAME, out / "run.json"
-    for path in (model_path, record_path):
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; choose another --out, or pass --overwrite")
+    Returns each epoch's figures in the process that writes, and None in any other.
+    """
     dataset = open_dataset(recipe.dataset, data, "train")
-    card = recipe.card(dataset.classes, dataset.sensor_size)
-    # Opened first, so that a folder that cannot be written fails before the training does.
-    with atomic_path(record_path) as record:
-        frames = preprocess(dataset, MESTOR(**card.mestor))
-        model, history = fit(recipe, card, *frames.hold_out(recipe.validation_share))
-        save(model, card, model_path)
-        record.write_text(json.dumps({"recipe": recipe.model_dump(), "history": history}, indent=1))
+    folder = RunFolder(out, recipe, dataset.fingerprint())
+    checkpoint = folder.claim(overwrite)
+    card = recipe.card(dataset)
+    model, history = fit(recipe, card, *parts(recipe, card, dataset), hardware, folder, checkpoint)
+    if rank_zero_only.rank:  # type: ignore[attr-defined]
+        return None
+    folder.finish(model, card, history)
     return history
 
 
+def parts(recipe: Recipe, card: Card, dataset: EventDataset) -> tuple[Samples, Frames]:
+    """The training and the validation samples of a training split."""
+    if len(dataset.classes) < 2:
+        raise ValueError(
+            f"{dataset.location_on_system} holds the one class {dataset.classes[0]!r}; "
+            "give the folder whose subfolders are the classes"
+        )
+    rows, held = hold_out(dataset.targets, recipe.validation_share)
+    rows = rows[thin([dataset.targets[row] for row in rows], recipe.training_share)]
+    transform = MESTOR(**card.mestor)
+    validation = preprocess(dataset, transform, held)
+    if augmentation := recipe.event_augmentation():
+        return AugmentedEvents(dataset, transform, rows, augmentation), validation
+    return preprocess(dataset, transform, rows), validation
+
+
 def fit(
-    recipe: Recipe, card: Card, training: Frames, validation: Frames
+    recipe: Recipe,
+    card: Card,
+    training: Samples,
+    validation: Frames,
+    hardware: Hardware | None = None,
+    folder: RunFolder | None = None,
+    checkpoint: Path | None = None,
 ) -> tuple[nn.Module, History]:
-    """The model after the last epoch, and each epoch's time, loss and validation accuracy."""
+    """The model after the last epoch, on the CPU, and each epoch's figures."""
     torch.manual_seed(recipe.seed)
     task = Classification(card.build(), recipe, len(card.classes))
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
-    trainer = Trainer(
-        max_epochs=recipe.epochs,
-        devices=1,
-        logger=False,
-        callbacks=[TQDMProgressBar(refresh_rate=10)],
-        enable_checkpointing=False,
-        enable_model_summary=False,
-        num_sanity_val_steps=0,
-    )
+    on_terminal = sys.stdout.isatty()  # in a log, a bar would fill thousands of lines
+    historian = Historian(print_epochs=folder is not None and not on_terminal)
+    hardware = hardware or Hardware()
+    batches = Batches(training, validation, recipe.batch_size, recipe.seed, hardware.processes)
+    settings = hardware.trainer_settings(recipe.precision)
+    callbacks: list[Callback] = [historian, TQDMProgressBar(10)] if on_terminal else [historian]
+    if folder:
+        settings["plugins"].append(folder)
+        name = folder.checkpoint.stem
+        callbacks.append(ModelCheckpoint(folder.path, name, enable_version_counter=False))
+    with _quiet_lightning(), repeatable():
+        trainer = Trainer(
+            max_epochs=recipe.epochs,
+            logger=False,
+            callbacks=callbacks,
+            enable_checkpointing=folder is not None,
+            enable_progress_bar=on_terminal,
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+            **settings,
+        )
+        if checkpoint and trainer.is_global_zero:
+            print(f"Going on from {checkpoint}", file=sys.stderr)
+        try:
+            trainer.fit(task, datamodule=batches, ckpt_path=checkpoint, weights_only=True)
+        except SIGTERMException as stop:  # which would end the process as a success
+            raise InterruptedError(
+                "stopped; the same command goes on from the last epoch"
+            ) from stop
+    return task.model.cpu().eval(), historian.history
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's advice, which is about choices that users of a recipe do not make."""
+    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.distributed"):
+        logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PossibleUserWarning)  # frames need no loader workers
+        warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
-        size = recipe.batch_size
-        trainer.fit(task, training.batches(size, training=True), validation.batches(size))
-    return task.model.cpu().eval(), task.history
+        warnings.filterwarnings("ignore", "You have overridden `on_after_batch_transfer`")
+        warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")
+        yield

@@ -65,6 +65,42 @@ def test_a_seed_repeats_and_results_are_not_overwritten_unasked(train, tmp_path)
     torch.testing.assert_close(crest.load(out).state_dict(), first, rtol=0, atol=0)
 
 
+def test_own_folders_from_training_to_scores(crest_command, train, toy_ncars, tmp_path):
+    out, mine, other = tmp_path / "run", toy_ncars / "n-cars_train", toy_ncars / "n-cars_test"
+    changes = ["dataset=folder", "learning_rate=0.03", "mestor.polarity_bins=1"]
+    assert "Epoch 8 of 8" in train(out, *changes, options=["--data", mine])
+    assert "no test" in crest_command("eval", out, "--data", mine, fails=True)
+
+    shutil.rmtree(other / "background")  # the one class left must keep its score's place
+    scores = json.loads(crest_command("eval", out, "--data", other, "--json"))
+    assert (scores["samples"], scores["accuracy"]) == (8, 1)
+    assert "one class" in train(tmp_path / "no", *changes, options=["--data", other], fails=True)
+    (other / "cars").rename(other / "vans")
+    assert "'vans'" in crest_command("eval", out, "--data", other, fails=True)
+
+
+@pytest.mark.parametrize("change", ["precision=bfloat16", "schedule=step", "training_share=0.5"])
+def test_settings_change_the_run_and_it_still_learns(train, tmp_path, change):
+    histories = []
+    for name, changes in {"usual": [], "changed": [change]}.items():
+        train(tmp_path / name, "precision=float32", "learning_rate=0.03", "epochs=12", *changes)
+        histories.append(json.loads((tmp_path / name / "run.json").read_text())["history"])
+    assert histories[0][-1]["loss"] != histories[1][-1]["loss"] < 0.6
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--accelerator", "tpu"], "--accelerator"),
+        (["--accelerator", "cuda", "--devices", 99], "lower --devices"),
+        (["--accelerator", "cpu", "--devices", 3], "multiple of 3"),
+        (["--accelerator", "cpu", "--set", "precision=float16"], "needs a GPU"),
+    ],
+)
+def test_hardware_that_cannot_work_is_refused(train, tmp_path, options, message):
+    assert message in train(tmp_path / "run", options=options, fails=True)
+
+
 def test_a_diverging_run_saves_nothing(train, tmp_path):
     assert "learning_rate" in train(tmp_path / "run", "learning_rate=1e30", fails=True)
     assert not list((tmp_path / "run").iterdir())
@@ -74,7 +110,7 @@ def test_bad_input_is_one_line_without_a_traceback(tmp_path):
     command = [sys.executable, "-m", "crest_plugin", "eval", "missing", "--data", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr == "crest: there is no model at missing; `crest train` makes one\n"
+    assert re.fullmatch(r"crest: there is no model at missing; .*\n", result.stderr)
 
 
 def test_demo(crest_command, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crest_plugin.datasets import NCARS
-from crest_plugin.datasets.dat import read_dat
+from crest_plugin.readers.dat import read_dat
 
 RECORD = np.array([7, 3 | 5 << 14 | 1 << 28], "<u4").tobytes()
 

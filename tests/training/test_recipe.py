@@ -1,5 +1,7 @@
 import pytest
+import torch
 
+from crest_plugin.datasets import MovingShapes
 from crest_plugin.training.recipe import BUNDLED, read_recipe
 
 
@@ -27,9 +29,27 @@ def test_overrides():
         ("model.steps=0", "steps"),
         ("model.neuron=if", "'fsn'"),
         ("model.learn_alpha=no", "learn_alpha"),
+        ("model.frame_per_step=true", "frame_per_step"),
+        ("augment.drop=1", "augment.drop"),
+        ("precision=half", "precision"),
         ("mestor.bins=3", "bins"),
     ],
 )
 def test_mistakes_are_named(override, message):
     with pytest.raises(ValueError, match=message):
-        read_recipe("ncars-quick", [override]).card(["a", "b"], None)
+        read_recipe("ncars-quick", [override]).card(MovingShapes(4))
+
+
+@pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.toml")), ids=lambda path: path.stem)
+def test_the_network_fits_the_recipes_frames(path):
+    dataset = MovingShapes(4)
+    model = read_recipe(path.stem).card(dataset).build().eval()
+    assert model(torch.from_numpy(model.transform(dataset[0][0]))[None]).shape == (1, 4)
+
+
+def test_a_recipe_can_ask_for_each_samples_own_extent():
+    sizes = [
+        read_recipe("ncars-quick", changes).card(MovingShapes(4)).mestor["sensor_size"]
+        for changes in ([], ["mestor.sensor_size=own"], ["mestor.sensor_size=[40, 50]"])
+    ]
+    assert sizes == [(32, 32, 2), None, (40, 50)]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crest_plugin.datasets.events import EVENT_DTYPE
+from crest_plugin.readers.dtype import EVENT_DTYPE
 
 # Comment lines, then one byte for the event type and one for the record size.
 _HEADER = re.compile(rb"(?:% [^\n]*\n)+(?:.(?P<record_size>.))?", re.DOTALL)

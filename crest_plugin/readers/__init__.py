@@ -1,0 +1,1 @@
+"""Recordings from files, as structured arrays."""
