@@ -64,19 +64,32 @@ def real_data():
     return Path(os.environ["CREST_DATA"])
 
 
-def save(name, **tables):
-    """Write tables, each a list of rows, to ``results/name.json``, and print them."""
+def machine(gpu=False):
+    """The CPU and its threads, or with ``gpu`` the GPU if there is one."""
+    if gpu and torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    threads, vectors = torch.get_num_threads(), torch.backends.cpu.get_cpu_capability()
+    return f"{get_cpu_info()['brand_raw']}, {threads} threads, {vectors}"
+
+
+def save(name, command=None, gpu=False, series=None, **tables):
+    """Write tables, each a list of rows, and a plot's ``series`` to ``results/name.json``."""
     libraries = ("torch", "numba", "spikingjelly", "snntorch", "tonic")
     result = {
-        "command": f"python -m benchmarks.{name}",
-        "machine": f"{get_cpu_info()['brand_raw']}, {torch.get_num_threads()} threads, "
-        f"{torch.backends.cpu.get_cpu_capability()}",
+        "command": f"python -m benchmarks.{command or name}",
+        "machine": machine(gpu),
         "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
         "tables": tables,
+        **({"series": series} if series else {}),
     }
     text = json.dumps(result, indent=1, ensure_ascii=False)
     (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     print("\n\n".join(map(markdown, tables.values())))
+
+
+def saved(name):
+    """What ``save`` wrote."""
+    return json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))
 
 
 def markdown(rows):

@@ -5,8 +5,10 @@ import numpy as np
 import crest_plugin as crest
 from benchmarks.harness import real_data, save
 from crest_plugin.datasets import NCARS
+from crest_plugin.datasets.splits import hold_out
 from crest_plugin.functional.mestor import resize
 from crest_plugin.training.frames import Frames
+from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
 from crest_plugin.training.train import fit
 
@@ -48,8 +50,9 @@ if __name__ == "__main__":
     rows = []
     for name, full_scale in FULL_SCALES.items():
         images = np.stack([resize(scaled(c, full_scale), (64, 64), True) for c in counts])
-        frames = Frames(images, np.array(dataset.targets), np.arange(len(images)))
-        _, history = fit(recipe, recipe.card(dataset.classes, None), *frames.hold_out(0.2))
+        labels = np.array(dataset.targets)
+        parts = [Frames(images[part], labels[part]) for part in hold_out(dataset.targets, 0.2)]
+        _, history = fit(recipe, recipe.card(dataset), *parts, Hardware("cpu"))
         left = np.mean([brightness_left(frame, full_scale) for frame in counts[::50]])
         rows.append(
             {

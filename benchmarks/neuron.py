@@ -12,8 +12,8 @@ SHAPES = [(32, 256), (16, 32, 16, 16), (64, 32, 28, 28), (32, 64, 64, 64)]
 STEPS = 5
 
 
-def both_passes(function, shape, dtype):
-    u = (torch.randn(shape) * 2).to(dtype).requires_grad_()
+def both_passes(function, shape, dtype, device="cpu"):
+    u = (torch.randn(shape, device=device) * 2).to(dtype).requires_grad_()
     upstream = torch.randn_like(u)
     return lambda: torch.autograd.grad(function(u), u, upstream)
 

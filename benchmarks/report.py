@@ -1,9 +1,9 @@
-"""Rewrite the docs' tables from the saved results."""
+"""Rewrite the docs' tables and plots from the saved results."""
 
-import json
 import re
 
-from benchmarks.harness import RESULTS, markdown
+from benchmarks.harness import RESULTS, markdown, saved
+from benchmarks.paper.plots import PLOTS
 
 ROOT = RESULTS.parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,7 +15,7 @@ def refreshed(page):
 
     def fill(block):
         name, table = block.groups()
-        result = json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))
+        result = saved(name)
         source = f"`{result['command']}` on {result['machine']}."
         rows = markdown(result["tables"][table])
         return f"<!-- results: {name}.{table} -->\n{rows}\n\n{source}\n<!-- end -->"
@@ -26,3 +26,5 @@ def refreshed(page):
 if __name__ == "__main__":
     for page in PAGES:
         page.write_text(refreshed(page), encoding="utf-8")
+    for name, draw in PLOTS.items():
+        draw().savefig(ROOT / "docs" / name, dpi=90)

@@ -11,25 +11,32 @@ from crest_plugin.conversion.report import MemoryLossWarning
 from tests.foreign_models import MODELS, converted_and_calibrated
 
 
-def speed(name, model, shape, layout):
-    model, x = model.eval().to(memory_format=layout), torch.rand(shape).to(memory_format=layout)
-
+def inference_modes(model, x):
     def on_spikes():
         with crest.spiking(model):
             model(x)
 
-    contenders = {
+    return {
         "values": lambda: model(x),
         "spikes": on_spikes,
         "profile": lambda: crest.profile(model, x),
     }
-    times = race(contenders, seconds=1.5)
+
+
+def inference_costs(times):
     return {
-        "Model": name,
-        "Input": "×".join(map(str, shape)) + ", channels-last" * (layout == torch.channels_last),
         "One pass (ms)": times["values"] * 1e3,
         "Spikes ÷ one pass": times["spikes"] / times["values"],
         "`profile` ÷ spikes": times["profile"] / times["spikes"],
+    }
+
+
+def speed(name, model, shape, layout):
+    model, x = model.eval().to(memory_format=layout), torch.rand(shape).to(memory_format=layout)
+    return {
+        "Model": name,
+        "Input": "×".join(map(str, shape)) + ", channels-last" * (layout == torch.channels_last),
+        **inference_costs(race(inference_modes(model, x), seconds=1.5)),
     }
 
 

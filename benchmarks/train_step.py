@@ -16,20 +16,22 @@ CASES = [
 
 
 class Step:
-    def __init__(self, neuron, case, compiled=False, channels_last=True, bfloat16=False):
-        batch, side, widths = case
+    def __init__(
+        self, network, shape, compiled=False, channels_last=True, bfloat16=False, device="cpu"
+    ):
         layout = torch.channels_last if channels_last else torch.contiguous_format
-        self.model = crest.create_model("convnet", neuron=neuron, widths=widths)
-        self.model.to(memory_format=layout)
+        self.model = crest.create_model(**network).to(device, memory_format=layout)
         self.forward = torch.compile(self.model, dynamic=False) if compiled else self.model
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), fused=True)
-        self.frames = torch.rand(batch, 3, side, side).contiguous(memory_format=layout)
-        self.labels = torch.randint(2, (batch,))
-        self.bfloat16 = bfloat16
+        self.optimizer = torch.optim.AdamW(
+            self.model.parameters(), fused=True, capturable=device == "cuda"
+        )
+        self.frames = torch.rand(shape, device=device).contiguous(memory_format=layout)
+        self.labels = torch.randint(2, shape[:1], device=device)
+        self.autocast = {"device_type": device, "dtype": torch.bfloat16, "enabled": bfloat16}
 
     def __call__(self):
         self.optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(**self.autocast):
             loss = torch.nn.functional.cross_entropy(self.forward(self.frames), self.labels)
         loss.backward()
         self.optimizer.step()
@@ -40,16 +42,21 @@ class Step:
 
 def measure(case, bfloat16):
     torch.compiler.reset()
-    steps = {name: Step(name, case, bfloat16=bfloat16) for name in ("fsn", "relu")}
-    steps["compiled"] = Step("fsn", case, compiled=True, bfloat16=bfloat16)
+    batch, side, widths = case
+
+    def step(neuron, compiled=False, channels_last=True):
+        network = {"name": "convnet", "neuron": neuron, "widths": widths}
+        return Step(network, (batch, 3, side, side), compiled, channels_last, bfloat16)
+
+    steps = {"fsn": step("fsn"), "relu": step("relu"), "compiled": step("fsn", compiled=True)}
     for compiled, channels_last in product((False, True), repeat=2):
         setting = ("compiled" if compiled else "eager") + " channels-last" * channels_last
-        steps[f"lif, {setting}"] = Step("lif", case, compiled, channels_last, bfloat16)
+        steps[f"lif, {setting}"] = step("lif", compiled, channels_last)
     times = race(steps, seconds=3)
     setting, lif_time = fastest(times, "lif")
     memory, eager_lif = steps["fsn"].memory(), "lif, eager channels-last"
     return {
-        "Batch × side, convolutions": f"{case[0]} × {case[1]}, {len(case[2])}",
+        "Batch × side, convolutions": f"{batch} × {side}, {len(widths)}",
         "Type": "bfloat16" if bfloat16 else "float32",
         "FSN (ms)": times["fsn"] * 1e3,
         "FSN compiled (ms)": times["compiled"] * 1e3,

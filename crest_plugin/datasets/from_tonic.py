@@ -23,6 +23,7 @@ class FromTonic(EventDataset):
 
     def __init__(self, name: str, root: Path, split: str) -> None:
         super().__init__(str(root))
+        self._arguments = (name, root, split)
         original = getattr(tonic.datasets, name)
         has_splits = "train" in inspect.signature(original).parameters
         options = {"train": split == "train"} if has_splits else {}
@@ -60,6 +61,9 @@ class FromTonic(EventDataset):
 
     def events(self, index: int) -> np.ndarray:
         return self._source[self._rows[index]][0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FromTonic, self._arguments  # for loader workers: the class below has no name
 
 
 def _in_place(original: Any, folder: Path) -> Any:

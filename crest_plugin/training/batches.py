@@ -13,10 +13,13 @@ import torch
 from lightning.fabric.utilities.data import suggested_max_num_workers
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
+from torch.nn.functional import one_hot
 from torch.utils.data import DataLoader, Dataset
 
 from crest_plugin.training.frames import AugmentedEvents, Frames
-from crest_plugin.transforms.augment import DRAWS
+from crest_plugin.training.hardware import layout_for
+from crest_plugin.training.recipe import Recipe
+from crest_plugin.transforms.augment import DRAWS, FrameAugmentation
 
 Samples = Frames | AugmentedEvents
 Pick = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, seeds for events, draws for frames
@@ -24,39 +27,44 @@ _MOST_WORKERS = 8
 
 
 class Batches(LightningDataModule):
-    """``(frames, labels, draws)``. Each process gets its share of every batch of ``size``."""
+    """Frames and their labels, or when augmented class shares. Each process gets part of a batch."""
 
     trainer: Any
 
     def __init__(
-        self, training: Samples, validation: Frames, size: int, seed: int, processes: int
+        self, training: Samples, validation: Frames, recipe: Recipe, classes: int, processes: int
     ) -> None:
+        size = recipe.batch_size
         super().__init__()
         if size % processes or len(training) < processes:
             raise ValueError(
                 f"batch_size {size} and {len(training)} samples cannot be shared evenly among "
                 f"{processes} processes; choose a multiple of {processes}"
             )
-        self.training, self.validation, self.seed = training, validation, seed
+        self.training, self.validation = training, validation
+        self.recipe, self.classes = recipe, classes
         self.size = min(size, len(training) // processes * processes)
 
     def train_dataloader(self) -> DataLoader:
-        picks = _Picks(self.trainer, len(self.training), self.size, self.seed)
-        return self._loader(self.training, picks)
+        picks = _Picks(self.trainer, len(self.training), self.size, self.recipe.seed)
+        return self._loader(self.training, picks, self.recipe.frame_augmentation())
 
     def val_dataloader(self) -> DataLoader:
         return self._loader(self.validation, _Picks(self.trainer, len(self.validation), self.size))
 
-    def _loader(self, samples: Samples, picks: "_Picks") -> DataLoader:
+    def _loader(
+        self, samples: Samples, picks: "_Picks", augmentation: FrameAugmentation | None = None
+    ) -> DataLoader:
         device = self.trainer.strategy.root_device
+        workers = min(_MOST_WORKERS, suggested_max_num_workers(self.trainer.num_devices))
         if isinstance(samples, Frames):
             samples = samples.near(device)
-        workers = 0
-        # On the CPU, workers would only take cores from the step.
-        if device.type != "cpu" and not isinstance(getattr(samples, "frames", None), Tensor):
-            workers = min(_MOST_WORKERS, suggested_max_num_workers(self.trainer.num_devices))
+            if device.type == "cpu" or isinstance(samples.frames, Tensor):
+                workers = 0  # one copy is all that a batch takes
         return DataLoader(
-            _Picked(samples),
+            _Picked(
+                samples, augmentation, self.classes, layout_for(device, self.trainer.precision)
+            ),
             batch_size=None,
             sampler=picks,
             num_workers=workers,
@@ -90,9 +98,20 @@ class _Picks:
 
 @dataclass(frozen=True)
 class _Picked(Dataset):
-    samples: Any
+    samples: Samples
+    augmentation: FrameAugmentation | None
+    classes: int
+    layout: torch.memory_format
 
-    def __getitem__(self, pick: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def __getitem__(self, pick: Any) -> tuple[Tensor, Tensor]:
         rows, seeds, draws = pick
-        labels = torch.from_numpy(self.samples.labels[rows])
-        return self.samples.take(rows, seeds), labels, torch.from_numpy(draws)
+        frames = self.samples.take(rows, seeds)
+        targets, draws = (
+            torch.from_numpy(array).to(frames.device, non_blocking=True)
+            for array in (self.samples.labels[rows], draws)
+        )
+        if self.augmentation:
+            frames, targets = self.augmentation(
+                frames, one_hot(targets, self.classes).float(), draws
+            )
+        return frames.contiguous(memory_format=self.layout), targets

@@ -15,30 +15,22 @@ Batch = tuple[Tensor, ...]
 
 
 class Classification(LightningModule):
-    """Cross-entropy on augmented frames, and accuracy in float32."""
+    """Training by cross-entropy, and accuracy in float32."""
 
     def __init__(self, model: nn.Module, recipe: Recipe, num_classes: int) -> None:
         super().__init__()
-        self.model, self.recipe, self.num_classes = model, recipe, num_classes
-        self.augmentation = recipe.frame_augmentation()
+        self.model, self.recipe = model, recipe
         self.accuracy = MulticlassAccuracy(num_classes, average="micro", validate_args=False)
         self.losses: list[Tensor] = []
 
     def setup(self, stage: str) -> None:
-        self.layout = layout_for(self.trainer.strategy.root_device, self.trainer.precision)
-        self.model.to(memory_format=self.layout)
+        layout = layout_for(self.trainer.strategy.root_device, self.trainer.precision)
+        self.model.to(memory_format=layout)
         self.training_forward = self.model.forward
         if self.recipe.compile:  # evaluation is too short to repay its own graphs
             # On one GPU, CUDA graphs also take the kernel launches out of the step.
             mode = "reduce-overhead" if self.trainer.world_size == 1 else None
             self.training_forward = torch.compile(self.model.forward, mode=mode)
-
-    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
-        frames, targets, draws = batch
-        if self.trainer.training and self.augmentation:
-            shares = nn.functional.one_hot(targets, self.num_classes).float()
-            frames, targets = self.augmentation(frames, shares, draws)
-        return frames.contiguous(memory_format=self.layout), targets
 
     def training_step(self, batch: Batch) -> Tensor:
         frames, targets = batch

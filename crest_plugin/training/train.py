@@ -78,7 +78,7 @@ def fit(
     on_terminal = sys.stdout.isatty()  # in a log, a bar would fill thousands of lines
     historian = Historian(print_epochs=folder is not None and not on_terminal)
     hardware = hardware or Hardware()
-    batches = Batches(training, validation, recipe.batch_size, recipe.seed, hardware.processes)
+    batches = Batches(training, validation, recipe, len(card.classes), hardware.processes)
     settings = hardware.trainer_settings(recipe.precision)
     callbacks: list[Callback] = [historian, TQDMProgressBar(10)] if on_terminal else [historian]
     if folder:
@@ -116,6 +116,5 @@ def _quiet_lightning() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
-        warnings.filterwarnings("ignore", "You have overridden `on_after_batch_transfer`")
         warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")
         yield

@@ -49,10 +49,10 @@ class FrameAugmentation:
             grid[..., 0].masked_fill_(_box(x, y, erasing, self.erase, 0.25), 2.0)  # off the frame
         frames = functional.grid_sample(frames, grid, mode="nearest", align_corners=False)
         if self.cutmix:
-            pasted = _box(x, y, mixing, self.cutmix, 1.0)
+            pasted = _box(x, y, mixing, self.cutmix, 1.0)[:, None].float()
             partners = (torch.arange(len(frames), device=x.device) ^ 1).clamp(max=len(frames) - 1)
-            frames = torch.where(pasted[:, None], frames.index_select(0, partners), frames)
-            targets = targets.lerp(targets[partners], pasted.float().mean((1, 2))[:, None])
+            frames.lerp_(frames.index_select(0, partners), pasted)  # several times `where`'s speed
+            targets = targets.lerp(targets[partners], pasted.mean((2, 3)))
         return frames, targets
 
     def _sources(self, x: Tensor, y: Tensor, draws: Tensor) -> Tensor:

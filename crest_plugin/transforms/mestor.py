@@ -35,6 +35,8 @@ class MESTOR:
             polarity bins remain.
         polarity_bins: Append the counts of OFF and of ON events in this many equal bins, oldest
             first, which makes the frame ``[3 + 2·polarity_bins, H, W]``.
+        exponent: Raise the finished frame to this power. 0.5 gives faint edges more of an input
+            neuron's few levels.
     """
 
     sensor_size: tuple[int, ...] | None
@@ -44,6 +46,7 @@ class MESTOR:
     normalize: bool = True
     channels: Sequence[str] = CHANNELS
     polarity_bins: int = 0
+    exponent: float = 1.0
 
     def __post_init__(self) -> None:
         # Plain, hashable values, so that equal settings compare, print and serialise alike.
@@ -61,6 +64,7 @@ class MESTOR:
             duration = 0.0 if self.duration == 0 else positive_number("duration", self.duration)
             settle("duration", duration)
         settle("polarity_bins", whole_number("polarity_bins", self.polarity_bins, 0, 1000))
+        settle("exponent", positive_number("exponent", self.exponent))
         chosen = (self.channels,) if isinstance(self.channels, str) else tuple(self.channels)
         for channel in chosen if chosen or self.polarity_bins else (None,):
             one_of("each of channels", channel, CHANNELS)
@@ -79,6 +83,8 @@ class MESTOR:
             frame = resize(frame, self.output_size, self.normalize)
         if self.channels != CHANNELS:
             frame[:3][[channel not in self.channels for channel in CHANNELS]] = 0
+        if self.exponent != 1:
+            frame **= self.exponent
         return frame[-self.n_channels :]
 
 

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 
 import numpy as np
@@ -76,6 +77,7 @@ def test_a_tonic_set_with_named_labels_and_no_test_split(tmp_path):
     assert training.classes == test.classes == ["ant", "yak"]
     assert test.targets == [0, 0, 1, 1]
     assert len({*training.data, *test.data}) == len(training) + len(test) == 40
+    assert pickle.loads(pickle.dumps(test))[3][0].tolist() == test[3][0].tolist()
     assert training.data == sorted(training.data)
 
 

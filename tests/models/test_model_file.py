@@ -1,12 +1,17 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
+from torch.utils.data import default_collate
 
 import crest_plugin as crest
-from crest_plugin.models.model_file import Card, save
+from crest_plugin.datasets import NCARS
+from crest_plugin.models.model_file import BUNDLED, Card, save
+from crest_plugin.training.recipe import read_recipe
 
+SCORES_OF_FORMAT_1 = [0.1373641, -0.2273702, 0.1001029, -0.2423943]
 CARD = Card(
     network={"name": "convnet", "widths": [4, 8], "learn_alpha": True, "num_classes": 2},
     mestor={"sensor_size": None, "output_size": [16, 16], "n_time_bins": 3},
@@ -41,3 +46,35 @@ def test_bad_model_files_are_explained(tmp_path):
     save_file({}, path, {"crest_plugin": json.dumps({"format_version": 2})})
     with pytest.raises(ValueError, match="upgrade"):
         crest.load(path)
+
+
+def test_a_file_of_format_1_gives_the_scores_that_it_gave_when_saved():
+    model = crest.load(Path(__file__).parent / "format-1.safetensors")
+    frames = torch.linspace(0, 1, 2 * 3 * 8 * 8).view(2, 3, 8, 8)
+    assert model(frames).flatten().tolist() == pytest.approx(SCORES_OF_FORMAT_1, abs=1e-6)
+
+
+def test_a_run_folder_with_a_bundled_name_is_not_guessed_at(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ncars").mkdir()
+    assert crest.load("ncars").classes == ["background", "cars"]
+    save(CARD.build(), CARD, tmp_path / "ncars/model.safetensors")
+    with pytest.raises(ValueError, match=r"write \./ncars"):
+        crest.load("ncars")
+    assert crest.load("./ncars").card.network == CARD.network
+
+
+def test_the_bundled_model_is_small_and_is_its_recipes():
+    assert (BUNDLED / "ncars.safetensors").stat().st_size <= 4_000_000
+    model, recipe = crest.load("ncars"), read_recipe("ncars")
+    assert model.card.network.items() >= recipe.model.items()
+    assert model.transform == crest.MESTOR(None, **recipe.mestor)
+
+
+def test_the_bundled_model_tells_real_cars_from_background(real_data):
+    model = crest.load("ncars")
+    dataset = NCARS(real_data / "n-cars", "train", transform=model.transform)
+    frames, labels = default_collate([dataset[index] for index in range(0, len(dataset), 150)])
+    with crest.spiking(model):
+        assert (model(frames).argmax(1) == labels).float().mean() > 0.95
+    assert crest.profile(model, frames).energy_mj < 0.04

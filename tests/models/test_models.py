@@ -14,7 +14,9 @@ FAMILIES = ("convnet", "cspdarknet-tiny", "densenet121-16", "shufflenetv2")
 
 
 def narrow(name, **options):
-    return crest.create_model(name, **({} if name == "convnet" else {"width": 0.25}), **options)
+    return crest.create_model(
+        name, **({"pool": True} if name == "convnet" else {"width": 0.25}), **options
+    )
 
 
 @pytest.mark.parametrize("name", FAMILIES)

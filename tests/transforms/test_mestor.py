@@ -285,3 +285,10 @@ def test_polarity_bins_share_one_scale_and_need_polarities():
         MESTOR((3, 1), polarity_bins=1)(events[["x", "y", "t"]])
     with pytest.raises(ValueError, match="lower polarity_bins"):
         MESTOR((1280, 720), polarity_bins=1000)(events)
+
+
+def test_the_exponent_comes_after_the_resizing():
+    events = np.zeros(4, [("x", int), ("y", int), ("t", int)])
+    events["x"] = [0, 1, 2, 2]
+    frame = MESTOR((4, 1), output_size=(1, 2), exponent=0.5)(events)
+    assert frame[1].tolist() == [[0.5, 0.5]]

@@ -1,0 +1,1 @@
+"""The CREST paper's recognition experiments on N-CARS."""

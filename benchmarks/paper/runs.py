@@ -1,0 +1,131 @@
+"""Training and scoring the runs that the tables ask for, each of them once.
+
+An experiment is a module with ``plan(full)``, which gives each run's changes to the ``ncars-paper``
+recipe under a key, and ``tables(results)``, which gets each run's figures under the same key.
+"""
+
+import argparse
+import hashlib
+import io
+import json
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import torch
+
+import crest_plugin as crest
+from benchmarks.harness import machine, real_data, save
+from crest_plugin.datasets import NCARS
+from crest_plugin.files import atomic_path
+from crest_plugin.training.evaluate import score
+from crest_plugin.training.frames import preprocess
+from crest_plugin.training.hardware import Hardware
+from crest_plugin.training.recipe import read_recipe
+from crest_plugin.training.train import fit, parts
+
+BACKBONES = {
+    "CSPDarknet-tiny": "cspdarknet-tiny",
+    "DenseNet121-16": "densenet121-16",
+    "ShuffleNetV2": "shufflenetv2",
+}
+RULES = {
+    "LIF on T frames": [
+        "model.neuron=lif",
+        "model.frame_per_step=true",
+        "mestor.channels=[]",
+        "mestor.polarity_bins=5",
+    ],
+    "LIF on MESTOR": ["model.neuron=lif"],
+    "I-LIF": ["model.neuron=ilif"],
+    "FSN-BP": ["model.neuron=fsn-bp"],
+    "Conjoint": [],
+    "ReLU": ["model.neuron=relu"],
+}
+
+
+def main(*experiments):
+    parser = argparse.ArgumentParser(description=experiments[0].__doc__)
+    parser.add_argument("--epochs", type=int, default=6, help="of the short, one-cycle schedule")
+    parser.add_argument("--full", action="store_true", help="the paper's schedule, on all data")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time, to fill a GPU")
+    parser.add_argument("--keep", type=Path, default=Path("runs/paper"), help="finished runs")
+    options = parser.parse_args()
+    schedule = [] if options.full else [f"epochs={options.epochs}", "schedule=one-cycle"]
+    recipes = {
+        (experiment, key): read_recipe("ncars-paper", [*schedule, *changes])
+        for experiment in experiments
+        for key, changes in experiment.plan(options.full).items()
+    }
+    distinct = {recipe.model_dump_json(): recipe for recipe in recipes.values()}
+    threads = max(1, torch.get_num_threads() // options.jobs)
+    context = get_context("spawn")
+    with ProcessPoolExecutor(options.jobs, context, torch.set_num_threads, (threads,)) as pool:
+        figures = pool.map(partial(remembered, options.keep, machine(gpu=True)), distinct.values())
+        finished = dict(zip(distinct, figures, strict=True))
+    for experiment in experiments:
+        results = {
+            k: finished[r.model_dump_json()] for (e, k), r in recipes.items() if e is experiment
+        }
+        name = Path(experiment.__file__).stem
+        command = f"paper.{name} " + ("--full" if options.full else f"--epochs {options.epochs}")
+        save(name, command=command, gpu=True, **experiment.tables(results))
+
+
+def remembered(folder, where, recipe):
+    """The run's figures, from ``folder`` if this machine and version have made them before."""
+    identity = f"{where} {crest.__version__} {recipe.model_dump_json()}"
+    path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        with redirect_stdout(io.StringIO()):  # the progress bars of many jobs
+            figures = measure(recipe)
+        with atomic_path(path) as draft:
+            draft.write_text(json.dumps({"recipe": recipe.model_dump(), **figures}))
+        print(f"{figures['history'][-1]['seconds']:.0f} s: {recipe.model}", flush=True)
+    return json.loads(path.read_text())
+
+
+def measure(recipe):
+    """Trains, and scores the last epoch's model on the test split."""
+    device = Hardware().device
+    dataset, test_set = (NCARS(real_data() / "n-cars", split) for split in ("train", "test"))
+    card = recipe.card(dataset)
+    training, validation = parts(recipe, card, dataset)
+    model, history = fit(recipe, card, training, validation)
+    test = preprocess(test_set, model.transform)
+    figures = {
+        "history": history,
+        "test_samples": len(test),
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        **score(model.to(device), test, on_spikes=True),
+    }
+    if recipe.model["neuron"] == "relu":
+        figures["converted"] = score(converted(model, training), test, on_spikes=True)
+    torch.manual_seed(recipe.seed)
+    figures["gradients"] = {
+        "before": gradient_norms(card.build().to(device), training),
+        "after": gradient_norms(model, training),
+    }
+    return figures
+
+
+def converted(model, training):
+    """The ReLU network with FSNs in place, each α fitted to training samples."""
+    return crest.convert(model, spread(training, 512, model)[0])
+
+
+def gradient_norms(model, training):
+    """The norm of the loss's gradient for each convolution's weights, from input to output."""
+    frames, labels = spread(training, 256, model)
+    weights = [m.weight for m in model.modules() if isinstance(m, torch.nn.Conv2d)]
+    loss = torch.nn.functional.cross_entropy(model.train()(frames), labels)
+    return [float(f"{gradient.norm():.4g}") for gradient in torch.autograd.grad(loss, weights)]
+
+
+def spread(samples, count, model):
+    """About ``count`` evenly spaced frames and their labels, on the model's device."""
+    rows = slice(None, None, max(1, len(samples) // count))
+    device = next(model.parameters()).device
+    return [torch.tensor(part[rows], device=device) for part in (samples.frames, samples.labels)]
