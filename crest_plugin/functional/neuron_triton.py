@@ -31,7 +31,7 @@ def _run_block(
         passed = tl.where(tl.load(octets + at, inside), tl.load(source + at, inside), 0)
         tl.store(target + at, passed, inside)
     elif JOB == "unpack":
-        fired = (tl.load(octets + at, inside) & top_level.to(tl.uint8)) != 0
+        fired = (tl.load(octets + at, inside) & tl.cast(top_level, tl.uint8)) != 0
         tl.store(target + at, fired.to(tl.float32), inside)
     else:
         if gain is not None:
