@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 import crest_plugin as crest
-from benchmarks.harness import fastest, race, save
+from benchmarks.harness import machine, race, save
 from benchmarks.neuron import STEPS, both_passes, lif
 from benchmarks.spike_mode import inference_costs, inference_modes
 from benchmarks.train_step import Step
@@ -18,7 +18,7 @@ CASES = [
     ("cspdarknet-tiny", (64, 3, 64, 64)),
     ("cspdarknet-tiny", (32, 3, 256, 320)),
 ]
-CALLS = 10  # between two waits for the GPU, so that the waiting itself hardly counts
+CALLS = 5  # between two waits for the GPU, so that the waiting itself hardly counts
 
 
 def gpu_race(contenders):
@@ -48,7 +48,8 @@ def neuron(shape, dtype):
     ours = {"FSN": crest.FSN(), "FSNode": FSNode(), "FewSpike": FewSpike(init_hidden=True)}
     others = {"learnt": crest.FSN(learn_alpha=True).cuda(), "ReLU": torch.nn.ReLU()}
     contenders = {name: both_passes(f, shape, dtype, "cuda") for name, f in (ours | others).items()}
-    contenders["LIF"] = both_passes(lif(compiled=False), (STEPS, *shape), dtype, "cuda")
+    # SpikingJelly's kernel needs float32: in bfloat16 it falls back to tensor operations.
+    contenders["LIF"] = both_passes(lif(compiled=False), (STEPS, *shape), torch.float32, "cuda")
     source, target = torch.randn(2, *shape, dtype=dtype, device="cuda")
     times = gpu_race({**contenders, "copy": lambda: target.copy_(source)})
     # Each pass reads and writes one element, and writes or reads one byte of mask.
@@ -67,24 +68,18 @@ def neuron(shape, dtype):
 
 def training_step(name, shape):
     contenders = {}
-    torch.compiler.reset()
     for kind in ("fsn", "relu", "lif"):
         step = partial(Step, {"name": name, "neuron": kind}, shape, bfloat16=True, device="cuda")
         contenders[f"{kind}, eager"] = step()
         contenders[f"{kind}, graph"] = graphed(step())
-        contenders[f"{kind}, compiled graph"] = graphed(step(compiled=True))
     times = gpu_race(contenders)
-    best = {kind: fastest(times, kind) for kind in ("fsn", "relu", "lif")}
-    return {
-        "Network, input": f"{name}, {'×'.join(map(str, shape))}",
-        "FSN, eager (ms)": times["fsn, eager"] * 1e3,
-        "Eager: FSN ÷ ReLU": times["fsn, eager"] / times["relu, eager"],
-        "Eager: LIF ÷ FSN": times["lif, eager"] / times["fsn, eager"],
-        "FSN, fastest (ms)": best["fsn"][1] * 1e3,
-        "Fastest: FSN ÷ ReLU": best["fsn"][1] / best["relu"][1],
-        "Fastest: LIF ÷ FSN": best["lif"][1] / best["fsn"][1],
-        "Fastest FSN; LIF": f"{best['fsn'][0]}; {best['lif'][0]}",
-    }
+    row = {"Network, input": f"{name}, {'×'.join(map(str, shape))}"}
+    for mode in ("eager", "graph"):
+        ours = times[f"fsn, {mode}"]
+        row[f"FSN, {mode} (ms)"] = ours * 1e3
+        row[f"FSN ÷ ReLU, {mode}"] = ours / times[f"relu, {mode}"]
+        row[f"LIF ÷ FSN, {mode}"] = times[f"lif, {mode}"] / ours
+    return row
 
 
 @torch.no_grad()
@@ -98,7 +93,7 @@ def spike_mode(name, shape):
 if __name__ == "__main__":
     save(
         "gpu",
-        gpu=True,
+        where=machine(gpu=True),
         neuron=[neuron(s, d) for d in (torch.float32, torch.bfloat16) for s in SHAPES],
         step=[training_step(*case) for case in CASES],
         spikes=[spike_mode(*case) for case in CASES],

@@ -72,12 +72,12 @@ def machine(gpu=False):
     return f"{get_cpu_info()['brand_raw']}, {threads} threads, {vectors}"
 
 
-def save(name, command=None, gpu=False, series=None, **tables):
+def save(name, command=None, where=None, series=None, **tables):
     """Write tables, each a list of rows, and a plot's ``series`` to ``results/name.json``."""
     libraries = ("torch", "numba", "spikingjelly", "snntorch", "tonic")
     result = {
         "command": f"python -m benchmarks.{command or name}",
-        "machine": machine(gpu),
+        "machine": where or machine(),
         "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
         "tables": tables,
         **({"series": series} if series else {}),

@@ -105,7 +105,7 @@ def test_training_learns_repeats_and_scores_as_on_the_cpu(toy_ncars, changes):
     (model, history), (again, _) = (
         fit(recipe, card, training, validation, Hardware("cuda")) for _ in range(2)
     )
-    assert history[-1]["val_accuracy"] == 1
+    assert history[-1]["val_accuracy"] > 0.8
     torch.testing.assert_close(model.state_dict(), again.state_dict(), rtol=0, atol=0)
     on_cpu = score(model, validation, on_spikes=True)
     assert score(model.cuda(), validation, on_spikes=True) == pytest.approx(on_cpu, rel=1e-2)

@@ -11,6 +11,7 @@ import json
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from functools import partial
+from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import torch
 
 import crest_plugin as crest
 from benchmarks.harness import machine, real_data, save
+from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.datasets import NCARS
 from crest_plugin.files import atomic_path
 from crest_plugin.training.evaluate import score
@@ -48,7 +50,7 @@ RULES = {
 
 def main(*experiments):
     parser = argparse.ArgumentParser(description=experiments[0].__doc__)
-    parser.add_argument("--epochs", type=int, default=6, help="of the short, one-cycle schedule")
+    parser.add_argument("--epochs", type=int, default=12, help="of the short, one-cycle schedule")
     parser.add_argument("--full", action="store_true", help="the paper's schedule, on all data")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time, to fill a GPU")
     parser.add_argument("--keep", type=Path, default=Path("runs/paper"), help="finished runs")
@@ -62,8 +64,8 @@ def main(*experiments):
     distinct = {recipe.model_dump_json(): recipe for recipe in recipes.values()}
     threads = max(1, torch.get_num_threads() // options.jobs)
     context = get_context("spawn")
-    with ProcessPoolExecutor(options.jobs, context, torch.set_num_threads, (threads,)) as pool:
-        figures = pool.map(partial(remembered, options.keep, machine(gpu=True)), distinct.values())
+    with ProcessPoolExecutor(options.jobs, context, start_worker, (threads,)) as pool:
+        figures = pool.map(partial(remembered, options.keep), distinct.values())
         finished = dict(zip(distinct, figures, strict=True))
     for experiment in experiments:
         results = {
@@ -71,12 +73,18 @@ def main(*experiments):
         }
         name = Path(experiment.__file__).stem
         command = f"paper.{name} " + ("--full" if options.full else f"--epochs {options.epochs}")
-        save(name, command=command, gpu=True, **experiment.tables(results))
+        machines = sorted({run["machine"] for run in results.values()})
+        save(name, command, " and ".join(machines), **experiment.tables(results))
 
 
-def remembered(folder, where, recipe):
-    """The run's figures, from ``folder`` if this machine and version have made them before."""
-    identity = f"{where} {crest.__version__} {recipe.model_dump_json()}"
+def start_worker(threads):
+    torch.set_num_threads(threads)
+    keep_freed_memory()
+
+
+def remembered(folder, recipe):
+    """The run's figures, from ``folder`` if this version has made them before, on any machine."""
+    identity = f"{crest.__version__} {recipe.model_dump_json()}"
     path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     if not path.exists():
         with redirect_stdout(io.StringIO()):  # the progress bars of many jobs
@@ -96,17 +104,18 @@ def measure(recipe):
     model, history = fit(recipe, card, training, validation)
     test = preprocess(test_set, model.transform)
     figures = {
+        "machine": f"{machine(gpu=True)} (torch {version('torch')})",
         "history": history,
         "test_samples": len(test),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        **score(model.to(device), test, on_spikes=True),
+        **score(model, test, on_spikes=True),  # on the CPU, which leaves a shared GPU to training
     }
     if recipe.model["neuron"] == "relu":
         figures["converted"] = score(converted(model, training), test, on_spikes=True)
     torch.manual_seed(recipe.seed)
     figures["gradients"] = {
         "before": gradient_norms(card.build().to(device), training),
-        "after": gradient_norms(model, training),
+        "after": gradient_norms(model.to(device), training),
     }
     return figures
 
@@ -121,7 +130,8 @@ def gradient_norms(model, training):
     frames, labels = spread(training, 256, model)
     weights = [m.weight for m in model.modules() if isinstance(m, torch.nn.Conv2d)]
     loss = torch.nn.functional.cross_entropy(model.train()(frames), labels)
-    return [float(f"{gradient.norm():.4g}") for gradient in torch.autograd.grad(loss, weights)]
+    norms = torch.stack([part.double().norm() for part in torch.autograd.grad(loss, weights)])
+    return [float(f"{norm:.4g}") for norm in norms.tolist()]
 
 
 def spread(samples, count, model):

@@ -31,7 +31,7 @@ def tables(results):
     for title, (parameters, operations, accuracy, rate, energy) in PAPER.items():
         runs = [results[title, seed] for seed in SEEDS]
         dense_twin = crest.create_model(BACKBONES[title], neuron="relu")
-        macs = crest.profile(dense_twin, torch.zeros(1, 3, 64, 64)).macs
+        macs = crest.profile(dense_twin, torch.rand(1, 3, 64, 64)).macs
         mean = {key: statistics.mean(r[key] for r in runs) for key in ("firing_rate", "energy_mj")}
         rows.append(
             {

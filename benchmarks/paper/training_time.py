@@ -12,7 +12,7 @@ from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
 from crest_plugin.training.train import fit, parts
 
-SHORT = ["epochs=8", "training_share=0.5"]
+SHORT = ["epochs=10", "training_share=0.25"]
 COMPILED = ("LIF on T frames", "LIF on MESTOR", "I-LIF", "FSN-BP")  # the rest gain nothing by it
 
 

@@ -87,6 +87,8 @@ class UnrolledLIF(nn.Module):
 
     def forward(self, currents: Tensor) -> Tensor:
         """Spikes of the same shape and layout."""
+        if currents.is_cuda and currents.itemsize < 4:
+            currents = currents.float()  # SpikingJelly's Triton kernel needs float32 potentials
         # The node stacks its steps contiguously, which would undo a channels-last layout.
         channel = -1 if currents.stride(1) == 1 else 1
         spikes = self.node(currents.movedim(1, channel).unflatten(0, (self.time_steps, -1)))

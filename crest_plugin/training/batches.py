@@ -4,6 +4,7 @@ The order and the augmentation depend on the seed and the step alone. So a run i
 restart, and with any number of processes or loader workers.
 """
 
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +28,7 @@ _MOST_WORKERS = 8
 
 
 class Batches(LightningDataModule):
-    """Frames and their labels, or when augmented class shares. Each process gets part of a batch."""
+    """Frames, and labels or class shares. Each process gets its part of every batch."""
 
     trainer: Any
 
@@ -44,6 +45,7 @@ class Batches(LightningDataModule):
         self.training, self.validation = training, validation
         self.recipe, self.classes = recipe, classes
         self.size = min(size, len(training) // processes * processes)
+        self.steps_per_epoch = len(training) // self.size
 
     def train_dataloader(self) -> DataLoader:
         picks = _Picks(self.trainer, len(self.training), self.size, self.recipe.seed)
@@ -61,6 +63,8 @@ class Batches(LightningDataModule):
             samples = samples.near(device)
             if device.type == "cpu" or isinstance(samples.frames, Tensor):
                 workers = 0  # one copy is all that a batch takes
+        if workers:
+            gc.collect()  # a forked worker would die freeing an earlier run's GPU memory
         return DataLoader(
             _Picked(
                 samples, augmentation, self.classes, layout_for(device, self.trainer.precision)
@@ -69,7 +73,6 @@ class Batches(LightningDataModule):
             sampler=picks,
             num_workers=workers,
             persistent_workers=workers > 0,
-            pin_memory=workers > 0 and device.type == "cuda",
         )
 
 

@@ -7,6 +7,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torchmetrics.classification import MulticlassAccuracy
 
+from crest_plugin.training.cuda_graph import graphed
 from crest_plugin.training.hardware import full_precision, layout_for
 from crest_plugin.training.optimisation import optimiser_and_schedule
 from crest_plugin.training.recipe import Recipe
@@ -26,14 +27,11 @@ class Classification(LightningModule):
     def setup(self, stage: str) -> None:
         layout = layout_for(self.trainer.strategy.root_device, self.trainer.precision)
         self.model.to(memory_format=layout)
-        self.training_forward = self.model.forward
-        if self.recipe.compile:  # evaluation is too short to repay its own graphs
-            # On one GPU, CUDA graphs also take the kernel launches out of the step.
-            mode = "reduce-overhead" if self.trainer.world_size == 1 else None
-            self.training_forward = torch.compile(self.model.forward, mode=mode)
+        self.training_forward: Any = None
 
     def training_step(self, batch: Batch) -> Tensor:
         frames, targets = batch
+        self.training_forward = self.training_forward or self._fastest_forward(frames)
         scores, smoothing = self.training_forward(frames), self.recipe.label_smoothing
         loss = nn.functional.cross_entropy(scores, targets, label_smoothing=smoothing)
         self.losses.append(loss.detach())
@@ -54,6 +52,14 @@ class Classification(LightningModule):
         return scores
 
     def configure_optimizers(self) -> Any:
-        steps = int(self.trainer.estimated_stepping_batches)
+        # Lightning's own estimate would start the loader before a checkpoint's step is restored.
+        steps = self.recipe.epochs * self.trainer.datamodule.steps_per_epoch  # type: ignore[attr-defined]
         optimizer, schedule = optimiser_and_schedule(self.model, self.recipe, steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _fastest_forward(self, frames: Tensor) -> Any:
+        """For training only: evaluation is too short to repay its own graphs."""
+        forward = torch.compile(self.model.forward) if self.recipe.compile else self.model.forward
+        if frames.is_cuda and self.trainer.world_size == 1:
+            return graphed(forward, self.model, frames)
+        return forward

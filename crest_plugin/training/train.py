@@ -111,10 +111,15 @@ def fit(
 @contextmanager
 def _quiet_lightning() -> Iterator[None]:
     """Hide Lightning's advice, which is about choices that users of a recipe do not make."""
-    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.distributed"):
+    for name in (
+        "lightning.pytorch.utilities.rank_zero",
+        "lightning.fabric.utilities.distributed",
+        "lightning.pytorch.accelerators.cuda",
+    ):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
+        warnings.filterwarnings("ignore", "The AccumulateGrad node")  # of any CUDA graph
         warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")
         yield

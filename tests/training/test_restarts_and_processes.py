@@ -54,6 +54,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(toy_ncars, tmp_path, device):
             time.sleep(0.01)
         time.sleep(0.1)
         run.kill()
+    time.sleep(1)  # TensorBoard orders its files by the second in which they were made
     assert run.returncode == -signal.SIGKILL
     assert not (out / "model.safetensors").exists()
     done = list(csv.DictReader((out / "history.csv").read_text().splitlines()))
