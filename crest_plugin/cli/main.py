@@ -46,7 +46,7 @@ def demo(
 
 @app.command()
 def train(
-    recipe: Annotated[str, typer.Argument(help="A TOML file, or ncars or ncars-quick.")],
+    recipe: Annotated[str, typer.Argument(help="A TOML file, ncars, ncars-quick or ncars-paper.")],
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for the model and its history.")],
     overrides: Annotated[

@@ -83,7 +83,6 @@ def _find(name_or_path: str | PathLike[str]) -> Path:
         return bundled[name_or_path]
     if not path.is_file():
         raise FileNotFoundError(
-            f"there is no model at {path}; `crest train` makes one, and {', '.join(bundled)} "
-            "is bundled"
+            f"there is no model at {path}; `crest train` makes one (bundled: {', '.join(bundled)})"
         )
     return path

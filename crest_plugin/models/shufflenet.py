@@ -1,16 +1,22 @@
 """ShuffleNetV2 (Ma et al., ECCV 2018)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from crest_plugin.models.backbone import Stage, conv_block, scaled
 from crest_plugin.models.neurons import Neurons
 
+# Some fifty neurons in a row, with no residual path, multiply the gradient hundreds of times when
+# each starts half off. So potentials start small, and mostly inside the neuron's linear range.
+_FIRST_SPREAD, _FIRST_MEAN, _FIRST_DEPTHWISE_MEAN = 0.25, 0.25, 0.5
+
 
 def shufflenet_v2(neurons: Neurons, in_channels: int, width: float = 1.0) -> list[Stage]:
     """A stem of stride 4, and three stages of 116 to 464 channels."""
     channels = scaled(24, width)
-    stem = conv_block(neurons.encoder(), in_channels, channels, 3, stride=2)
+    stem = _block(neurons.encoder(), in_channels, channels, 3, stride=2)
     stem.add_module("pool", nn.MaxPool2d(3, 2, padding=1))
     stages = [Stage(stem, channels, 4)]
     for usual, count in ((116, 4), (232, 8), (464, 4)):
@@ -28,7 +34,7 @@ class ShuffleUnit(nn.Module):
         super().__init__()
         half = channels // 2
         self.branch = nn.Sequential(
-            conv_block(neurons.hidden(), half, half),
+            _block(neurons.hidden(), half, half),
             *_separable(neurons, neurons.hidden(), half, half, stride=1),
         )
 
@@ -46,7 +52,7 @@ class ShrinkingUnit(nn.Module):
         self.neuron = neurons.hidden()
         self.short = _separable(neurons, nn.Identity(), before, half, stride=2)
         self.long = nn.Sequential(
-            conv_block(nn.Identity(), before, half),
+            _block(nn.Identity(), before, half),
             *_separable(neurons, neurons.hidden(), half, half, stride=2),
         )
 
@@ -55,13 +61,22 @@ class ShrinkingUnit(nn.Module):
         return _interleaved(self.short(spikes), self.long(spikes))
 
 
+def _block(
+    neuron: nn.Module, before: int, after: int, size: int = 1, stride: int = 1, groups: int = 1
+) -> nn.Sequential:
+    block: Any = conv_block(neuron, before, after, size, stride, groups)
+    nn.init.constant_(block.norm.weight, _FIRST_SPREAD)
+    nn.init.constant_(block.norm.bias, _FIRST_DEPTHWISE_MEAN if groups > 1 else _FIRST_MEAN)
+    return block
+
+
 def _separable(
     neurons: Neurons, first_neuron: nn.Module, before: int, after: int, stride: int
 ) -> nn.Sequential:
     # The original has no activation between the two. Here the second must be fed spikes too.
     return nn.Sequential(
-        conv_block(first_neuron, before, before, 3, stride, groups=before),
-        conv_block(neurons.hidden(), before, after),
+        _block(first_neuron, before, before, 3, stride, groups=before),
+        _block(neurons.hidden(), before, after),
     )
 
 

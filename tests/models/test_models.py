@@ -84,6 +84,12 @@ def test_convolutions_are_those_of_torchvision(name, original):
     assert ours == (theirs[:-1] if name == "shufflenetv2" else theirs)  # without the heads
 
 
+def test_shufflenets_gradient_does_not_explode_towards_the_input():
+    model = crest.create_model("shufflenetv2")
+    model(torch.rand(8, 3, 64, 64))[:, 0].sum().backward()
+    assert model.stem.conv.weight.grad.norm() < 20 * model.head.hidden.conv.weight.grad.norm()
+
+
 def test_the_shuffle_is_torchs():
     first, second = torch.rand(2, 3, 4, 5, 6)
     expected = torch.nn.functional.channel_shuffle(torch.cat([first, second], 1), 2)
