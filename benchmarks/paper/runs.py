@@ -87,7 +87,7 @@ def remembered(folder, recipe):
     identity = f"{crest.__version__} {recipe.model_dump_json()}"
     path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
     if not path.exists():
-        with redirect_stdout(io.StringIO()):  # the progress bars of many jobs
+        with redirect_stdout(io.StringIO()):  # or many jobs' progress bars would mingle
             figures = measure(recipe)
         with atomic_path(path) as draft:
             draft.write_text(json.dumps({"recipe": recipe.model_dump(), **figures}))

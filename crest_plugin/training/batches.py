@@ -35,8 +35,8 @@ class Batches(LightningDataModule):
     def __init__(
         self, training: Samples, validation: Frames, recipe: Recipe, classes: int, processes: int
     ) -> None:
-        size = recipe.batch_size
         super().__init__()
+        size = recipe.batch_size
         if size % processes or len(training) < processes:
             raise ValueError(
                 f"batch_size {size} and {len(training)} samples cannot be shared evenly among "

@@ -15,7 +15,7 @@ def graphed(forward: Callable[[Tensor], Tensor], model: nn.Module, frames: Tenso
     statistics = [buffer.clone() for buffer in model.buffers()]
     mixed = torch.is_autocast_enabled("cuda")
     with torch.autocast("cuda", enabled=mixed, cache_enabled=False):
-        replay = torch.cuda.make_graphed_callables(_Owner(forward, model), (frames.clone(),))
+        replay: Any = torch.cuda.make_graphed_callables(_Owner(forward, model), (frames.clone(),))
     for buffer, saved in zip(model.buffers(), statistics, strict=True):
         buffer.copy_(saved)  # the rehearsals are no training steps
     return replay.forward

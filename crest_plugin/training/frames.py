@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
+from tqdm.auto import tqdm
 
 from crest_plugin.datasets.events import EventDataset
 from crest_plugin.training import frame_cache
@@ -58,6 +59,9 @@ class AugmentedEvents:
         self.dataset, self.transform, self.rows = dataset, transform, rows
         self.augmentation = augmentation
         self.labels = np.array(dataset.targets, np.int64)[rows]
+        # A bad file is named now, rather than later in the traceback of a loader worker.
+        for row in tqdm(rows, "Checking", leave=False, disable=None):
+            _frame(dataset, row, dataset.events(row), transform)
 
     def __len__(self) -> int:
         return len(self.rows)

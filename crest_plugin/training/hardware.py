@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from lightning.pytorch.plugins import TorchSyncBatchNorm
-from lightning.pytorch.strategies import DDPStrategy
 
 from crest_plugin.functional.checks import one_of, whole_number
 from crest_plugin.training.shared_norm import SharedBatchNorm
@@ -55,8 +54,7 @@ class Hardware:
             "plugins": [],
         }
         if self.processes > 1:
-            # BatchNorm sees the whole batch, so its buffers are equal everywhere already.
-            settings["strategy"] = DDPStrategy(broadcast_buffers=False)
+            settings["strategy"] = "ddp"
             on_gpu = self.device.type == "cuda"
             settings["plugins"] = [TorchSyncBatchNorm() if on_gpu else SharedBatchNorm()]
         return settings

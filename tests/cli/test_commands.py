@@ -101,6 +101,13 @@ def test_hardware_that_cannot_work_is_refused(train, tmp_path, options, message)
     assert message in train(tmp_path / "run", options=options, fails=True)
 
 
+@pytest.mark.parametrize("drop", [0, 0.5])
+def test_a_damaged_recording_is_named_in_one_line(train, toy_ncars, tmp_path, drop):
+    (toy_ncars / "n-cars_train/cars/obj_000001_td.dat").write_bytes(b"% cut short\n")
+    message = train(tmp_path / "run", f"augment.drop={drop}", fails=True)
+    assert re.fullmatch(r"crest: .*obj_000001_td\.dat is cut short.*", message)
+
+
 def test_a_diverging_run_saves_nothing(train, tmp_path):
     assert "learning_rate" in train(tmp_path / "run", "learning_rate=1e30", fails=True)
     assert not list((tmp_path / "run").iterdir())
