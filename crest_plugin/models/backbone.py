@@ -35,7 +35,7 @@ class Backbone(nn.Module):
         self.channels = [stage.channels for stage in stages]
         self.strides = [stage.stride for stage in stages]
         self.stem = stages[0].layers
-        self.blocks = nn.ModuleList(stage.layers for stage in stages[1:])
+        self.blocks = nn.Sequential(*(stage.layers for stage in stages[1:]))
 
     def features(self, frames: Tensor) -> list[Tensor]:
         """Potentials ``[T·B, channels, ⌈H / stride⌉, ⌈W / stride⌉]`` of frames ``[B, C, H, W]``."""
