@@ -6,11 +6,9 @@ import torch
 
 import crest_plugin as crest
 from benchmarks.harness import machine, race, save
-from benchmarks.neuron import STEPS, both_passes, lif
+from benchmarks.neuron import STEPS, against_relu, both_passes, lif, ours_and_relu
 from benchmarks.spike_mode import inference_costs, inference_modes
 from benchmarks.train_step import Step
-from crest_plugin.snntorch import FewSpike
-from crest_plugin.spikingjelly import FSNode
 
 SHAPES = [(32, 256), (64, 32, 28, 28), (32, 64, 128, 160), (64, 64, 256, 320)]
 CASES = [
@@ -45,9 +43,7 @@ def graphed(function):
 
 
 def neuron(shape, dtype):
-    ours = {"FSN": crest.FSN(), "FSNode": FSNode(), "FewSpike": FewSpike(init_hidden=True)}
-    others = {"learnt": crest.FSN(learn_alpha=True).cuda(), "ReLU": torch.nn.ReLU()}
-    contenders = {name: both_passes(f, shape, dtype, "cuda") for name, f in (ours | others).items()}
+    contenders = ours_and_relu(shape, dtype, "cuda")
     # SpikingJelly's kernel needs float32: in bfloat16 it falls back to tensor operations.
     contenders["LIF"] = both_passes(lif(compiled=False), (STEPS, *shape), torch.float32, "cuda")
     source, target = torch.randn(2, *shape, dtype=dtype, device="cuda")
@@ -55,12 +51,7 @@ def neuron(shape, dtype):
     # Each pass reads and writes one element, and writes or reads one byte of mask.
     moved = 2 * (2 * dtype.itemsize + 1) / (2 * dtype.itemsize)
     return {
-        "Shape": "×".join(map(str, shape)),
-        "Type": str(dtype).removeprefix("torch."),
-        "FSN (µs)": times["FSN"] * 1e6,
-        "FSN ÷ ReLU": times["FSN"] / times["ReLU"],
-        "Slower adapter ÷ ReLU": max(times["FSNode"], times["FewSpike"]) / times["ReLU"],
-        "Learnt α ÷ ReLU": times["learnt"] / times["ReLU"],
+        **against_relu(shape, dtype, times),
         "LIF ÷ FSN": times["LIF"] / times["FSN"],
         "Share of a copy's bandwidth (%)": 100 * moved * times["copy"] / times["FSN"],
     }

@@ -34,15 +34,32 @@ def few_spike_node(dtype):
     return neuron.FewSpikeNode(neuron.FewSpikeTable(weights, weights, weights))
 
 
+def ours_and_relu(shape, dtype, device="cpu"):
+    neurons = {
+        "FSN": crest.FSN(),
+        "FSNode": FSNode(),
+        "FewSpike": FewSpike(init_hidden=True),
+        "learnt": crest.FSN(learn_alpha=True).to(device),
+        "ReLU": torch.nn.ReLU(),
+    }
+    return {name: both_passes(f, shape, dtype, device) for name, f in neurons.items()}
+
+
+def against_relu(shape, dtype, times):
+    return {
+        "Shape": "×".join(map(str, shape)),
+        "Type": str(dtype).removeprefix("torch."),
+        "FSN (µs)": times["FSN"] * 1e6,
+        "FSN ÷ ReLU": times["FSN"] / times["ReLU"],
+        "Slower adapter ÷ ReLU": max(times["FSNode"], times["FewSpike"]) / times["ReLU"],
+        "Learnt α ÷ ReLU": times["learnt"] / times["ReLU"],
+    }
+
+
 def measure(shape, dtype):
     torch.compiler.reset()
-    ours = {"FSN": crest.FSN(), "FSNode": FSNode(), "FewSpike": FewSpike(init_hidden=True)}
-    others = {
-        "learnt": crest.FSN(learn_alpha=True),
-        "ReLU": torch.nn.ReLU(),
-        "FewSpikeNode": few_spike_node(dtype),
-    }
-    contenders = {name: both_passes(f, shape, dtype) for name, f in (ours | others).items()}
+    contenders = ours_and_relu(shape, dtype)
+    contenders["FewSpikeNode"] = both_passes(few_spike_node(dtype), shape, dtype)
     for lif_dtype in (torch.float32, torch.bfloat16):
         for mode in ("eager", "compiled"):
             name = f"LIF, {mode} {str(lif_dtype).removeprefix('torch.')}"
@@ -51,12 +68,7 @@ def measure(shape, dtype):
     setting, lif_time = fastest(times, "LIF")
     kept = {name: bytes_kept(contenders[name]) for name in ("FSN", f"LIF, {setting}")}
     return {
-        "Shape": "×".join(map(str, shape)),
-        "Type": str(dtype).removeprefix("torch."),
-        "FSN (µs)": times["FSN"] * 1e6,
-        "FSN ÷ ReLU": times["FSN"] / times["ReLU"],
-        "Slower adapter ÷ ReLU": max(times["FSNode"], times["FewSpike"]) / times["ReLU"],
-        "Learnt α ÷ ReLU": times["learnt"] / times["ReLU"],
+        **against_relu(shape, dtype, times),
         "LIF ÷ FSN": lif_time / times["FSN"],
         "Fastest LIF": setting,
         "`FewSpikeNode` ÷ FSN": times["FewSpikeNode"] / times["FSN"],

@@ -37,9 +37,9 @@ def train(
     Returns each epoch's figures in the process that writes, and None in any other.
     """
     dataset = open_dataset(recipe.dataset, data, "train")
-    folder = RunFolder(out, recipe, dataset.fingerprint())
-    checkpoint = folder.claim(overwrite)
     card = recipe.card(dataset)
+    folder = RunFolder(out, recipe, card.trained_on)
+    checkpoint = folder.claim(overwrite)
     model, history = fit(recipe, card, *parts(recipe, card, dataset), hardware, folder, checkpoint)
     if rank_zero_only.rank:  # type: ignore[attr-defined]
         return None
