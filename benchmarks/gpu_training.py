@@ -4,7 +4,7 @@ from benchmarks.harness import machine, real_data, save
 from crest_plugin.datasets import NCARS
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import fit, parts
+from crest_plugin.training.train import card_for, fit, parts
 
 RUNS = {
     "`ncars-quick`": ("ncars-quick", []),
@@ -15,7 +15,7 @@ RUNS = {
 
 def second_epoch(name, changes, dataset):
     recipe = read_recipe(name, ["epochs=2", *changes])
-    card = recipe.card(dataset)
+    card = card_for(recipe, dataset)
     _, (first, second) = fit(recipe, card, *parts(recipe, card, dataset), Hardware("cuda"))
     return second["seconds"] - first["seconds"], second["data_wait"]
 

@@ -55,7 +55,7 @@ def bytes_kept(function, parameters=()):
 def percent_spread(fractions):
     """Mean and range over seeds, in per cent."""
     mean, low, high = (100 * f(fractions) for f in (statistics.mean, min, max))
-    return f"{mean:.1f} ({low:.1f}–{high:.1f})"
+    return f"{mean:.1f}" + f" ({low:.1f}–{high:.1f})" * (len(fractions) > 1)
 
 
 def real_data():

@@ -10,7 +10,7 @@ from crest_plugin.functional.mestor import resize
 from crest_plugin.training.frames import Frames
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import fit
+from crest_plugin.training.train import card_for, fit
 
 EPOCHS = 5
 
@@ -52,7 +52,7 @@ if __name__ == "__main__":
         images = np.stack([resize(scaled(c, full_scale), (64, 64), True) for c in counts])
         labels = np.array(dataset.targets)
         parts = [Frames(images[part], labels[part]) for part in hold_out(dataset.targets, 0.2)]
-        _, history = fit(recipe, recipe.card(dataset), *parts, Hardware("cpu"))
+        _, history = fit(recipe, card_for(recipe, dataset), *parts, Hardware("cpu"))
         left = np.mean([brightness_left(frame, full_scale) for frame in counts[::50]])
         rows.append(
             {

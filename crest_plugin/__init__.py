@@ -7,6 +7,11 @@ if TYPE_CHECKING:
     from crest_plugin.conversion.convert import convert as convert
     from crest_plugin.energy.penalty import FiringRate as FiringRate
     from crest_plugin.energy.profile import profile as profile
+    from crest_plugin.losses.st_iou import STIoULoss as STIoULoss
+    from crest_plugin.losses.st_iou import st_iou_loss as st_iou_loss
+    from crest_plugin.losses.stc import STCLoss as STCLoss
+    from crest_plugin.losses.stc import dense_stc_loss as dense_stc_loss
+    from crest_plugin.losses.stc import stc_loss as stc_loss
     from crest_plugin.models.model_file import load as load
     from crest_plugin.models.table import create_model as create_model
     from crest_plugin.nn.fsn import FSN as FSN
@@ -21,12 +26,17 @@ _MODULE_OF = {
     "FSN": "nn.fsn",
     "FiringRate": "energy.penalty",
     "MESTOR": "transforms.mestor",
+    "STCLoss": "losses.stc",
+    "STIoULoss": "losses.st_iou",
     "convert": "conversion.convert",
     "create_model": "models.table",
+    "dense_stc_loss": "losses.stc",
     "load": "models.model_file",
     "profile": "energy.profile",
     "read_events": "readers.recordings",
     "spiking": "nn.spike_mode",
+    "st_iou_loss": "losses.st_iou",
+    "stc_loss": "losses.stc",
 }
 __all__ = list(_MODULE_OF)
 

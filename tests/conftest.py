@@ -1,10 +1,13 @@
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
 import numpy as np
 import pytest
 import torch
+
+from crest_plugin.cli.main import main
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -28,6 +31,21 @@ def real_data():
     if not os.environ.get("CREST_DATA"):
         pytest.skip("needs real recordings: set CREST_DATA to the folder that holds them")
     return Path(os.environ["CREST_DATA"])
+
+
+@pytest.fixture
+def crest_command(monkeypatch, capsys):
+    """Runs the command in this process, and gives its standard output or its error line."""
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["crest", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr().out
+        assert bool(stop.value.code) == fails, stop.value.code
+        return stop.value.code if fails else output
+
+    return run
 
 
 @pytest.fixture

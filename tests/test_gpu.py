@@ -11,10 +11,10 @@ from crest_plugin.datasets import NCARS
 from crest_plugin.functional import fused
 from crest_plugin.snntorch import FewSpike, conjoint
 from crest_plugin.spikingjelly import Conjoint, FSNode
-from crest_plugin.training.evaluate import score
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import fit, parts
+from crest_plugin.training.score_classes import score
+from crest_plugin.training.train import card_for, fit, parts
 from crest_plugin.transforms.augment import DRAWS, FrameAugmentation
 from tests.foreign_models import MODELS, converted_and_calibrated
 
@@ -100,7 +100,7 @@ def test_training_learns_repeats_and_scores_as_on_the_cpu(toy_ncars, changes):
     small = ["epochs=8", "batch_size=16", "mestor.output_size=16", "model.widths=[8,16]"]
     recipe = read_recipe("ncars-quick", [*small, "learning_rate=0.03", *changes])
     dataset = NCARS(toy_ncars)
-    card = recipe.card(dataset)
+    card = card_for(recipe, dataset)
     training, validation = parts(recipe, card, dataset)
     (model, history), (again, _) = (
         fit(recipe, card, training, validation, Hardware("cuda")) for _ in range(2)

@@ -5,11 +5,7 @@ recipe under a key, and ``tables(results)``, which gets each run's figures under
 """
 
 import argparse
-import hashlib
-import io
-import json
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stdout
 from functools import partial
 from importlib.metadata import version
 from multiprocessing import get_context
@@ -19,14 +15,14 @@ import torch
 
 import crest_plugin as crest
 from benchmarks.harness import machine, real_data, save
+from benchmarks.runs import remembered
 from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.datasets import NCARS
-from crest_plugin.files import atomic_path
-from crest_plugin.training.evaluate import score
 from crest_plugin.training.frames import preprocess
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import fit, parts
+from crest_plugin.training.score_classes import score
+from crest_plugin.training.train import card_for, fit, parts
 
 BACKBONES = {
     "CSPDarknet-tiny": "cspdarknet-tiny",
@@ -65,7 +61,7 @@ def main(*experiments):
     threads = max(1, torch.get_num_threads() // options.jobs)
     context = get_context("spawn")
     with ProcessPoolExecutor(options.jobs, context, start_worker, (threads,)) as pool:
-        figures = pool.map(partial(remembered, options.keep), distinct.values())
+        figures = pool.map(partial(remembered, measure, options.keep), distinct.values())
         finished = dict(zip(distinct, figures, strict=True))
     for experiment in experiments:
         results = {
@@ -82,24 +78,11 @@ def start_worker(threads):
     keep_freed_memory()
 
 
-def remembered(folder, recipe):
-    """The run's figures, from ``folder`` if this version has made them before, on any machine."""
-    identity = f"{crest.__version__} {recipe.model_dump_json()}"
-    path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
-    if not path.exists():
-        with redirect_stdout(io.StringIO()):  # or many jobs' progress bars would mingle
-            figures = measure(recipe)
-        with atomic_path(path) as draft:
-            draft.write_text(json.dumps({"recipe": recipe.model_dump(), **figures}))
-        print(f"{figures['history'][-1]['seconds']:.0f} s: {recipe.model}", flush=True)
-    return json.loads(path.read_text())
-
-
 def measure(recipe):
     """Trains, and scores the last epoch's model on the test split."""
     device = Hardware().device
     dataset, test_set = (NCARS(real_data() / "n-cars", split) for split in ("train", "test"))
-    card = recipe.card(dataset)
+    card = card_for(recipe, dataset)
     training, validation = parts(recipe, card, dataset)
     model, history = fit(recipe, card, training, validation)
     test = preprocess(test_set, model.transform)

@@ -3,6 +3,8 @@
 import hashlib
 import os
 from collections.abc import Callable
+from copy import copy
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,16 @@ class EventDataset(tonic.Dataset):
     dtype = EVENT_DTYPE
     ordering = EVENT_DTYPE.names
 
+    def __init__(
+        self,
+        root: str | PathLike[str],
+        transform: Transform = None,
+        target_transform: Transform = None,
+        transforms: Transform = None,
+    ) -> None:
+        super().__init__(str(root), transform, target_transform, transforms)
+        self.location_on_system = os.path.expanduser(root)
+
     def events(self, index: int) -> np.ndarray:
         """One sample's events, before any transform."""
         raise NotImplementedError
@@ -28,10 +40,18 @@ class EventDataset(tonic.Dataset):
     def fingerprint(self) -> str:
         """A digest of the labels and the files' names and sizes, which a copy elsewhere shares."""
         files = [(os.path.basename(path), os.path.getsize(path)) for path in self.data]
-        return hashlib.sha256(repr((self.classes, self.targets, files)).encode()).hexdigest()[:32]
+        description = f"({self.classes!r}, {self._labels_as_text()}, {files!r})"
+        return hashlib.sha256(description.encode()).hexdigest()[:32]
+
+    def source(self, index: int) -> str:
+        """Where a sample comes from, for messages."""
+        return self.data[index] if self.data else f"sample {index}"
+
+    def _labels_as_text(self) -> str:
+        return repr(self.targets)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        target = self.targets[index]
+        target = copy(self.targets[index])  # a transform may change it in place
         events = self.events(index)
         if self.transform is not None:
             events = self.transform(events)

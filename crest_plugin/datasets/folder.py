@@ -1,6 +1,5 @@
 """Users' own recordings, with one subfolder a class."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -8,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from crest_plugin.datasets.events import EventDataset, Transform
+from crest_plugin.datasets.files import files_under, visible
 from crest_plugin.functional.checks import one_of
-from crest_plugin.readers.recordings import SUFFIXES, read_events
+from crest_plugin.readers.recordings import SUFFIXES, TEXT_SUFFIXES, open_recording, read_events
+from crest_plugin.readers.text import is_table
 
 _SPLITS = ("train", "test")
 
@@ -36,14 +37,14 @@ class ClassFolders(EventDataset):
         transforms: Transform = None,
     ) -> None:
         one_of("split", split, _SPLITS)
-        super().__init__(str(root), transform, target_transform, transforms)
+        super().__init__(root, transform, target_transform, transforms)
         folder = _folder_of(split, Path(root).expanduser())
         self.location_on_system = str(folder)
-        self.classes = [path.name for path in _visible(folder) if path.is_dir()]
+        self.classes = [path.name for path in visible(folder) if path.is_dir()]
         if not self.classes:
             raise FileNotFoundError(f"{folder} has no subfolders; give one that has one a class")
         for target, name in enumerate(self.classes):
-            files = list(_recordings(folder / name))
+            files = [str(p) for p in files_under(folder / name) if _is_recording(p)]
             if not files:
                 raise FileNotFoundError(
                     f"no recordings ({', '.join(SUFFIXES)}) in {folder / name}; "
@@ -54,11 +55,8 @@ class ClassFolders(EventDataset):
 
     @cached_property
     def sensor_size(self) -> tuple[int, int, int]:  # type: ignore[override]
-        """The smallest sensor that holds every recording. Finding it reads them all."""
-        width = height = 1
-        for events in map(self.events, range(len(self))):
-            width = max(width, int(events["x"].max(initial=0)) + 1)
-            height = max(height, int(events["y"].max(initial=0)) + 1)
+        """The smallest sensor that holds every recording. Those that state none are read."""
+        width, height = np.max([open_recording(path).extent() for path in self.data], 0).tolist()
         return width, height, 2
 
     def events(self, index: int) -> np.ndarray:
@@ -66,7 +64,7 @@ class ClassFolders(EventDataset):
 
 
 def _folder_of(split: str, root: Path) -> Path:
-    folders = {path.name.lower(): path for path in _visible(root) if path.is_dir()}
+    folders = {path.name.lower(): path for path in visible(root) if path.is_dir()}
     if not folders.keys() & set(_SPLITS):
         return root
     if split not in folders:
@@ -74,15 +72,6 @@ def _folder_of(split: str, root: Path) -> Path:
     return folders[split]
 
 
-def _recordings(folder: Path) -> Iterator[str]:
-    for path in _visible(folder):
-        if path.is_dir():
-            yield from _recordings(path)
-        elif path.suffix.lower() in SUFFIXES:
-            yield str(path)
-
-
-def _visible(folder: Path) -> list[Path]:
-    """The folder's entries in order, without those that macOS and notebooks leave there."""
-    entries = sorted(folder.iterdir(), key=lambda path: path.name)
-    return [path for path in entries if not path.name.startswith((".", "__MACOSX"))]
+def _is_recording(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return is_table(path) if suffix in TEXT_SUFFIXES else suffix in SUFFIXES

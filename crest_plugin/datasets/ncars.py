@@ -7,7 +7,7 @@ import numpy as np
 
 from crest_plugin.datasets.events import EventDataset, Transform
 from crest_plugin.functional.checks import one_of
-from crest_plugin.readers.dat import read_dat
+from crest_plugin.readers.dat import DatFile
 
 
 class NCARS(EventDataset):
@@ -34,8 +34,7 @@ class NCARS(EventDataset):
         transforms: Transform = None,
     ) -> None:
         one_of("split", split, ("train", "test"))
-        super().__init__(str(root), transform, target_transform, transforms)
-        self.location_on_system = str(Path(root).expanduser())
+        super().__init__(root, transform, target_transform, transforms)
         self.folder_name = f"n-cars_{split}"
         for target, name in enumerate(self.classes):
             folder = Path(self.location_on_system, self.folder_name, name)
@@ -48,4 +47,4 @@ class NCARS(EventDataset):
             self.targets += [target] * len(files)
 
     def events(self, index: int) -> np.ndarray:
-        return read_dat(Path(self.data[index]))
+        return DatFile(Path(self.data[index]))[:]

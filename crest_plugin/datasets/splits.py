@@ -26,11 +26,14 @@ def hold_out(targets: Sequence[int], share: float) -> tuple[np.ndarray, np.ndarr
 
 def thin(targets: Sequence[int], share: float) -> np.ndarray:
     """The indices of ``share`` of each class, evenly spaced."""
-    chosen = []
-    for members in _classes(targets):
-        count = max(1, round(len(members) * share))
-        chosen.append(members[np.arange(count) * len(members) // count])
+    chosen = [evenly(members, round(len(members) * share)) for members in _classes(targets)]
     return np.sort(np.concatenate(chosen))
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most ``most`` of ``rows`` and at least one, evenly spaced."""
+    count = min(max(1, most), len(rows))
+    return rows[np.arange(count) * len(rows) // count]
 
 
 def _classes(targets: Sequence[int]) -> list[np.ndarray]:

@@ -7,12 +7,12 @@ import torch
 
 from crest_plugin.datasets import MovingShapes
 from crest_plugin.nn.fsn import FSN
-from crest_plugin.training.evaluate import score
 from crest_plugin.training.frames import preprocess
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.history import History
 from crest_plugin.training.recipe import Augmentation, Recipe
-from crest_plugin.training.train import fit, parts
+from crest_plugin.training.score_classes import score
+from crest_plugin.training.train import card_for, fit, parts
 from crest_plugin.transforms.mestor import MESTOR
 
 FSN_RUN, LIF_RUN = "FSN (K = 5)", "LIF (T = 5)"
@@ -39,14 +39,14 @@ def compare(samples: int, epochs: int) -> Comparison:
     """Train both on the same simulated samples, with the same seed and schedule."""
     training_set, test_set = MovingShapes(samples), MovingShapes(samples // 4, "test")
     recipes = {FSN_RUN: _recipe("fsn", epochs), LIF_RUN: _recipe("lif", epochs)}
-    card = recipes[FSN_RUN].card(training_set)
+    card = card_for(recipes[FSN_RUN], training_set)
     frames = parts(recipes[FSN_RUN], card, training_set)
     test_frames = preprocess(test_set, MESTOR(**card.mestor))
     FSN()(torch.zeros(2**20))  # compiles the kernels on the first ever run, before the clock starts
     runs = {}
     for name, recipe in recipes.items():
         # On a GPU, a network this small would time the start-up of the libraries.
-        model, history = fit(recipe, recipe.card(training_set), *frames, Hardware("cpu"))
+        model, history = fit(recipe, card_for(recipe, training_set), *frames, Hardware("cpu"))
         runs[name] = Run(model, history, score(model, test_frames, on_spikes=True))
     return Comparison(runs, test_set)
 

@@ -13,8 +13,8 @@ from matplotlib.ticker import PercentFormatter
 from crest_plugin.demo.comparison import FSN_RUN, Comparison
 from crest_plugin.files import atomic_path, refuse_existing
 from crest_plugin.functional.checks import one_of
+from crest_plugin.transforms.mestor import CHANNEL_TITLES
 
-_CHANNEL_TITLES = {"ST": "ST: continuous events", "S": "S: all bins", "T": "T: last bin"}
 _SAMPLE, _RASTER_NEURONS = 2, 96
 
 
@@ -38,10 +38,10 @@ def draw(comparison: Comparison, path: Path) -> None:
 
     figure = Figure(figsize=(11, 6), layout="constrained")
     figure.suptitle(f"Simulated events: a moving {model.classes[target]} amid noise")
-    layout: Any = [["events", *_CHANNEL_TITLES], ["raster", "raster", "curves", "curves"]]
+    layout: Any = [["events", *CHANNEL_TITLES], ["raster", "raster", "curves", "curves"]]
     axes = figure.subplot_mosaic(layout)
     _draw_events(axes["events"], events, frame.shape[-1])
-    for (name, title), channel in zip(_CHANNEL_TITLES.items(), frame, strict=True):
+    for (name, title), channel in zip(CHANNEL_TITLES.items(), frame, strict=True):
         axes[name].imshow(channel, cmap="gray_r", vmin=0, vmax=1)
         axes[name].set(title=title, xticks=[], yticks=[])
     _draw_raster(axes["raster"], model, frame)

@@ -13,7 +13,7 @@ _MOVES = re.compile(
     r"|(new_)?(empty|zeros|ones|full|randn?)\w*|scalar_tensor|(un)?squeeze|t|transpose"
 )
 _ADDITIONS = re.compile(
-    r"add|r?sub|neg|abs|sum|mean|cumsum|(a|arg)?(max|min)(imum)?|clamp\w*|\w*pool\w*|[gl][te]|eq|ne"
+    r"(index_)?add|r?sub|neg|abs|sum|mean|cumsum|(a|arg)?(max|min)(imum)?|clamp\w*|\w*pool\w*|[gl][te]|eq|ne"
 )
 
 

@@ -48,9 +48,9 @@ def _grid(steps: int, alpha: float) -> Grid:
     return alpha / 2**steps, alpha - alpha / 2**steps, 2.0**steps - 1
 
 
-def _kernels_for(tensor: Tensor) -> ModuleType | None:
-    """The device's kernels, if the tensor's bytes are its values and no tracer is watching."""
-    is_plain_memory = (
+def is_plain_memory(tensor: Tensor) -> bool:
+    """Whether a kernel may read the tensor: its bytes are its values, and no tracer is watching."""
+    return (
         not torch.compiler.is_compiling()
         and type(tensor) is Tensor
         and (tensor.is_cpu or tensor.is_cuda)
@@ -61,7 +61,10 @@ def _kernels_for(tensor: Tensor) -> ModuleType | None:
         and not tensor.is_neg()
         and tensor.data_ptr() != 0
     )
-    if not is_plain_memory:
+
+
+def _kernels_for(tensor: Tensor) -> ModuleType | None:
+    if not is_plain_memory(tensor):
         return None
     return _cpu_kernels() if tensor.is_cpu else _gpu_kernels(tensor.device)
 

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-MAX_PIXELS = 2**25  # 8,192 × 4,096; the largest event sensors have about 2²⁰
+from crest_plugin.functional.checks import check_pixels
+
+ST_STEPS = 3
+ST_ALPHA = 2.0
+ST_WEIGHT = 0.15
+TIE_MARGIN = 1e-5  # sums of the weight land exactly on thresholds, where rounding must not decide
+FULL_SCALE = 4.0  # S and T reach 1 at this many times their typical count
+HALF_AREA = 0.4999  # less rounding
+
 MAX_VALUES = 2**28  # in all channels of a frame: 1 GB
 MAX_EVENTS = 2**31 - 1  # so that no int32 count can wrap
 
@@ -22,6 +30,7 @@ def mestor(
     duration: float | None,
     normalize: bool,
     polarity_bins: int = 0,
+    end: float | None = None,
 ) -> np.ndarray:
     """The float32 frame ``[3 + 2·polarity_bins, H, W]`` of a structured array of events."""
     x, y, t = _columns(events)
@@ -37,6 +46,7 @@ def mestor(
     scratch = _take_scratch(kernels.PLANES * height * width)
 
     def integrate(first: Any, last: Any) -> bool:
+        last = last if end is None else np.array(end)[()]
         span = last.item() - first.item()
         window = float(span if duration is None else duration)
         settings = (window, n_time_bins, normalize, scratch, frame[:3])
@@ -48,6 +58,8 @@ def mestor(
     # Events are nearly always in order, which spares a pass to find the first and the last.
     if not (integrate(t[0], t[-1]) or integrate(t.min(), t.max())):
         _check_finite(x=x, y=y, t=t)
+        if end is not None and not t.max() <= end < math.inf:
+            raise ValueError(f"end is {end}, but must be finite, and events go on until {t.max()}")
         raise ValueError(
             f"events lie off the sensor: x runs from {x.min()} to {x.max()} and y from {y.min()} "
             f"to {y.max()}, but sensor_size is {sensor_size}. Give the sensor's (width, height), "
@@ -65,17 +77,11 @@ def resize(frame: np.ndarray, size: tuple[int, int], normalized: bool) -> np.nda
     """
     check_values(len(frame), size[1], size[0])
     resized = _kernels().resize_area(frame, *size)
-    resized[0] = resized[0] >= 0.4999  # a half, less rounding
+    resized[0] = resized[0] >= HALF_AREA
     if normalized:
         return np.minimum(resized, 1, out=resized)
     resized[1:] *= frame.size / resized.size
     return resized
-
-
-def check_pixels(name: str, width: int, height: int) -> None:
-    """Refuse an image far larger than any event sensor before memory is claimed for it."""
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"{name} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels")
 
 
 def check_values(channels: int, width: int, height: int) -> None:

@@ -11,13 +11,10 @@ from typing import Any
 import numpy as np
 from numba import float32, int32, njit, uint64
 
-ST_STEPS = 3
-ST_ALPHA = 2.0
-ST_WEIGHT = 0.15
-FULL_SCALE = 4.0  # S and T reach 1 at this many times their typical count
+from crest_plugin.functional.mestor import FULL_SCALE, ST_ALPHA, ST_STEPS, ST_WEIGHT, TIE_MARGIN
+
 PLANES = ST_STEPS + 1
 
-_TIE_MARGIN = 1e-5  # sums of the weight land exactly on thresholds, where rounding must not decide
 _PIXELS_PER_SPARSE_EVENT = 4
 _STRETCH = 16  # pixels of one row that the sparse path fires or skips together
 _LEAST_SUPPORT = 5  # two spikes take 0.5 + 0.25, which is five inputs of at most 0.15
@@ -255,7 +252,7 @@ def _fire(
             potential += (nearby + columns[plane, i + uint64(2)]) * float32(ST_WEIGHT)
             # With fewer than three bins the oldest planes are empty, so they never fire.
             threshold = float32(ST_ALPHA * (1 << plane) / (1 << steps))
-            spike = float32(potential >= threshold - float32(_TIE_MARGIN))
+            spike = float32(potential >= threshold - float32(TIE_MARGIN))
             potential -= spike * threshold
             fired += spike
         frame[0, y, uint64(start) + i] = fired >= float32(steps - 1)

@@ -38,6 +38,11 @@ def calls(model: nn.Module, inputs: Inputs) -> Iterator[tuple[Any, ...]]:
         raise ValueError("the inputs hold no batch")
 
 
+def device_of(model: nn.Module) -> torch.device:
+    """Where the model's weights are. One without any, such as an exported one, is on the CPU."""
+    return next((weight.device for weight in model.parameters()), torch.device("cpu"))
+
+
 def forked_random_state(model: nn.Module) -> AbstractContextManager[None]:
     """A block that leaves the random numbers of the CPU and the model's GPUs as they were."""
     return torch.random.fork_rng({weight.device for weight in model.parameters() if weight.is_cuda})

@@ -7,12 +7,15 @@ few-spikes neurons every convolution is fed spikes.
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from crest_plugin.functional.checks import positive_number
 from crest_plugin.models.neurons import Neurons
+
+Module = TypeVar("Module", bound=nn.Module)
 
 _WIDEST = 16  # times the usual width, which is already about a billion parameters
 
@@ -49,6 +52,13 @@ class Backbone(nn.Module):
             maps.append(block(maps[-1]))
         return maps
 
+    def over_time(self, outputs: Tensor) -> Tensor:
+        """The mean ``[B, ...]`` of ``[T·B, ...]``."""
+        steps = self.time_steps
+        return (
+            outputs.unflatten(0, (steps, len(outputs) // steps)).mean(0) if steps > 1 else outputs
+        )
+
 
 def conv_block(
     neuron: nn.Module, before: int, after: int, size: int = 1, stride: int = 1, groups: int = 1
@@ -56,6 +66,19 @@ def conv_block(
     """Neuron → convolution of ``size`` × ``size`` → BatchNorm."""
     conv = nn.Conv2d(before, after, size, stride, size // 2, groups=groups, bias=False)
     return nn.Sequential(OrderedDict(neuron=neuron, conv=conv, norm=nn.BatchNorm2d(after)))
+
+
+def start_small(module: Module, spread: float = 0.3, mean: float = 0.2) -> Module:
+    """Start untouched BatchNorms mostly inside the neuron's linear range, which learns faster."""
+    for norm in module.modules():
+        if (
+            isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d)
+            and not norm.weight.is_meta
+            and (norm.weight == 1).all()
+        ):
+            nn.init.constant_(norm.weight, spread)
+            nn.init.constant_(norm.bias, mean)
+    return module
 
 
 def scaled(channels: int, width: float) -> int:

@@ -29,5 +29,4 @@ class Classifier(Backbone):
 
     def forward(self, frames: Tensor) -> Tensor:
         """Scores ``[B, num_classes]`` of frames ``[B, in_channels, H, W]``."""
-        scores = self.head(self.features(frames)[-1])
-        return scores.unflatten(0, (self.time_steps, len(frames))).mean((0, 3, 4))
+        return self.over_time(self.head(self.features(frames)[-1]).mean((2, 3)))

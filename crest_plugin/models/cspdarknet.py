@@ -20,12 +20,15 @@ def cspdarknet_tiny(neurons: Neurons, in_channels: int, width: float = 1.0) -> l
 
 
 class CSPBlock(nn.Module):
-    """Half the channels pass through a residual bottleneck, and half go around it."""
+    """Half the channels pass through a residual bottleneck, and half go around it.
 
-    def __init__(self, neurons: Neurons, channels: int) -> None:
+    ``before`` is the number of input channels, if it differs.
+    """
+
+    def __init__(self, neurons: Neurons, channels: int, before: int | None = None) -> None:
         super().__init__()
         half = channels // 2
-        self.split = conv_block(neurons.hidden(), channels, channels)
+        self.split = conv_block(neurons.hidden(), before or channels, channels)
         self.bottleneck = nn.Sequential(
             conv_block(neurons.hidden(), half, half), conv_block(neurons.hidden(), half, half, 3)
         )

@@ -1,7 +1,7 @@
 """A trained model as one safetensors file: weights, and a card that says how to use them."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from safetensors.torch import save as serialise
 from torch import nn
 
 from crest_plugin.files import atomic_path
-from crest_plugin.models.table import create_model
+from crest_plugin.models.table import TASK_OF, create_model
+from crest_plugin.transforms.event_features import EventFeatures
 from crest_plugin.transforms.mestor import MESTOR
 
 FORMAT_VERSION = 1
@@ -31,42 +32,76 @@ class Card:
     dataset: str
     validation_share: float  # of the training split, held out
     trained_on: str | None = None  # the training split's fingerprint
+    prediction: dict[str, Any] = field(default_factory=dict)  # how to slide over a recording
+    features: dict[str, Any] = field(default_factory=dict)  # a segmenter's EventFeatures
+
+    @property
+    def task(self) -> str:
+        """``"classification"``, ``"detection"`` or ``"segmentation"``."""
+        return TASK_OF[self.network["name"]]
+
+    def as_metadata(self) -> dict[str, str]:
+        """The card as a model file carries it."""
+        return {_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
 
     def build(self) -> nn.Module:
         """The untrained network, with ``.card``, ``.transform`` and ``.classes``."""
         model: Any = create_model(**self.network)
-        model.card, model.transform, model.classes = self, MESTOR(**self.mestor), self.classes
+        transform = EventFeatures(**self.features) if self.features else MESTOR(**self.mestor)
+        model.card, model.transform, model.classes = self, transform, self.classes
         return model
 
 
 def save(model: nn.Module, card: Card, path: Path) -> None:
     """Write the model to ``path``, whole or not at all."""
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    description = json.dumps({"format_version": FORMAT_VERSION, **asdict(card)})
     with atomic_path(path) as draft:
-        draft.write_bytes(serialise(weights, {_KEY: description}))
+        draft.write_bytes(serialise(weights, card.as_metadata()))
 
 
 def load(name_or_path: str | PathLike[str]) -> nn.Module:
     """A trained model in evaluation mode, from a bundled name, a file or a training run's folder.
 
     Its ``.transform`` is the preprocessing it was trained with, and ``.classes`` names its scores.
-    No code from the file is run.
+    An ``.onnx`` file from ``crest export`` runs in ONNX Runtime. No code from the file is run.
     """
     path = _find(name_or_path)
     try:
-        with safe_open(path, "pt") as file:
-            description = json.loads((file.metadata() or {})[_KEY])
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        version = description.pop("format_version")
-        if version > FORMAT_VERSION:
-            raise ValueError(f"{path} has format {version}; upgrade crest_plugin to open it")
-        with torch.random.fork_rng(devices=[]):  # loading should not disturb a seeded program
-            model = Card(**description).build()
-        model.load_state_dict(weights)
+        is_onnx = path.suffix.lower() == ".onnx"
+        model = _load_onnx(path) if is_onnx else _load_weights(path)
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged or is not a model from `crest train`") from error
+        raise ValueError(
+            f"{path} is damaged or is not a model from `crest train` or `export`; copy it again"
+        ) from error
     return model.eval()
+
+
+def _load_weights(path: Path) -> nn.Module:
+    with safe_open(path, "pt") as file:
+        model = _built(file.metadata() or {}, path)
+        model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    return model
+
+
+def _load_onnx(path: Path) -> nn.Module:
+    from crest_plugin.models.onnx_model import OnnxModel  # slow to import
+
+    model: Any = OnnxModel(path)
+    with torch.device("meta"):  # only its settings are wanted
+        original = _built(model.metadata, path)
+    for name in ("card", "transform", "classes", "boxes"):
+        if hasattr(original, name):
+            setattr(model, name, getattr(original, name))
+    return model
+
+
+def _built(metadata: dict[str, str], path: Path) -> nn.Module:
+    description = json.loads(metadata[_KEY])
+    version = description.pop("format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format {version}; upgrade crest_plugin to open it")
+    with torch.random.fork_rng(devices=[]):  # loading should not disturb a seeded program
+        return Card(**description).build()
 
 
 def _find(name_or_path: str | PathLike[str]) -> Path:

@@ -22,12 +22,14 @@ class Neurons:
         encoder: Makes the layer that the input, in [0, 1], meets first.
         time_steps: How often the network runs on one input. Steps are stacked along the batch.
         frame_per_step: Each step reads its own share of the input's channels, not all of them.
+        is_graded: It responds to potentials well below 1, so BatchNorms may start small.
     """
 
     hidden: Callable[[], nn.Module]
     encoder: Callable[[], nn.Module] = nn.Identity
     time_steps: int = 1
     frame_per_step: bool = False
+    is_graded: bool = False
 
     def input_channels(self, channels: int) -> int:
         """How many of the input's ``channels`` one time step reads."""
@@ -48,16 +50,15 @@ def named_neurons(
     one_of("frame_per_step", frame_per_step, (False, True) if name == "lif" else (False,))
     whole_number("steps", steps)
     if name == "relu":
-        return Neurons(nn.ReLU)
+        return Neurons(nn.ReLU, is_graded=True)
     # As is usual for LIF and I-LIF, the first convolution reads the input directly.
     if name == "lif":
         return Neurons(lambda: UnrolledLIF(_lif_node(), steps), nn.Identity, steps, frame_per_step)
     if name == "ilif":
         return Neurons(lambda: UnrolledLIF(_integer_lif_node(steps), 1))
     rule: Rule = "bp" if name == "fsn-bp" else "conjoint"
-    return Neurons(
-        partial(FSN, steps, rule=rule, learn_alpha=learn_alpha), partial(FSN, steps, alpha=1.0)
-    )
+    hidden = partial(FSN, steps, rule=rule, learn_alpha=learn_alpha)
+    return Neurons(hidden, partial(FSN, steps, alpha=1.0), is_graded=True)
 
 
 def _lif_node() -> nn.Module:

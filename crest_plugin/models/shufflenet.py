@@ -1,11 +1,9 @@
 """ShuffleNetV2 (Ma et al., ECCV 2018)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
-from crest_plugin.models.backbone import Stage, conv_block, scaled
+from crest_plugin.models.backbone import Stage, conv_block, scaled, start_small
 from crest_plugin.models.neurons import Neurons
 
 # Some fifty neurons in a row, with no residual path, multiply the gradient hundreds of times when
@@ -64,10 +62,8 @@ class ShrinkingUnit(nn.Module):
 def _block(
     neuron: nn.Module, before: int, after: int, size: int = 1, stride: int = 1, groups: int = 1
 ) -> nn.Sequential:
-    block: Any = conv_block(neuron, before, after, size, stride, groups)
-    nn.init.constant_(block.norm.weight, _FIRST_SPREAD)
-    nn.init.constant_(block.norm.bias, _FIRST_DEPTHWISE_MEAN if groups > 1 else _FIRST_MEAN)
-    return block
+    block = conv_block(neuron, before, after, size, stride, groups)
+    return start_small(block, _FIRST_SPREAD, _FIRST_DEPTHWISE_MEAN if groups > 1 else _FIRST_MEAN)
 
 
 def _separable(

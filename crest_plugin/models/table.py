@@ -7,15 +7,17 @@ from typing import Any
 from torch import nn
 
 from crest_plugin.functional.checks import one_of
-from crest_plugin.models.backbone import Stage, scaled
+from crest_plugin.models.backbone import Stage, scaled, start_small
 from crest_plugin.models.classifier import Classifier
 from crest_plugin.models.convnet import convnet
 from crest_plugin.models.cspdarknet import cspdarknet_tiny
 from crest_plugin.models.densenet import densenet
+from crest_plugin.models.detector import Detector
 from crest_plugin.models.neurons import named_neurons
+from crest_plugin.models.segmenter import Perceptron, SpSegNet
 from crest_plugin.models.shufflenet import shufflenet_v2
 
-MODELS: dict[str, Callable[..., list[Stage]]] = {
+BACKBONES: dict[str, Callable[..., list[Stage]]] = {
     "convnet": convnet,
     "cspdarknet-tiny": cspdarknet_tiny,
     "densenet121-16": partial(densenet, 121, 16),
@@ -24,7 +26,20 @@ MODELS: dict[str, Callable[..., list[Stage]]] = {
     "densenet169-32": partial(densenet, 169, 32),
     "shufflenetv2": shufflenet_v2,
 }
-_HEAD_WIDTH = 512  # the paper does not describe its head; this one gives its parameter counts
+SEGMENTERS: dict[str, Callable[..., nn.Module]] = {
+    "ev-spsegnet": SpSegNet,
+    "perceptron": Perceptron,
+}
+_YOLO = "yolo-"
+TASK_OF = {
+    **dict.fromkeys(BACKBONES, "classification"),
+    **{_YOLO + name: "detection" for name in BACKBONES},
+    **dict.fromkeys(SEGMENTERS, "segmentation"),
+}
+# The paper describes neither. These widths give its parameter counts.
+_HEAD_WIDTH = 512
+_NECK_WIDTH, _OTHER_NECK_WIDTH = {"cspdarknet-tiny": 128, "shufflenetv2": 56}, 64
+_BACKBONE_OPTIONS = ("width", "widths", "pool")
 
 
 def create_model(
@@ -38,21 +53,34 @@ def create_model(
     frame_per_step: bool = False,
     **options: Any,
 ) -> nn.Module:
-    """An untrained classifier, from frames ``[B, in_channels, H, W]`` to ``[B, num_classes]``.
+    """An untrained network that takes frames ``[B, in_channels, H, W]``.
 
     Args:
         name: ``"convnet"``, ``"cspdarknet-tiny"``, ``"shufflenetv2"``, ``"densenet121-16"``,
-            ``"densenet121-32"``, ``"densenet169-16"`` or ``"densenet169-32"``.
+            ``"densenet121-32"``, ``"densenet169-16"`` or ``"densenet169-32"`` for a classifier,
+            which returns ``[B, num_classes]``. With ``"yolo-"`` before it, a ``Detector``.
+            ``"ev-spsegnet"`` or ``"perceptron"`` for a ``Segmenter``, which takes events instead.
         num_classes: The number of scores.
         in_channels: The channels of the input.
         neuron: ``"fsn"``, ``"fsn-bp"``, ``"relu"``, or SpikingJelly's ``"lif"`` or ``"ilif"``.
         steps: K of the few-spikes neurons, T of the LIF network, or the most spikes of an I-LIF.
         learn_alpha: Learn each hidden FSN's α.
         frame_per_step: For LIF, cut the input's channels into T frames and show one a step.
-        **options: ``widths`` for the convnet, and the multiplier ``width`` for the others.
+        **options: ``widths`` for the convnet, and the multiplier ``width`` for the others;
+            a ``Detector``'s or a ``Segmenter``'s arguments.
     """
-    one_of("the model's name", name, MODELS)
+    one_of("the model's name", name, TASK_OF)
     neurons = named_neurons(neuron, steps, learn_alpha, frame_per_step)
-    stages = MODELS[name](neurons, neurons.input_channels(in_channels), **options)
-    hidden = 0 if name == "convnet" else scaled(_HEAD_WIDTH, options.get("width", 1.0))
-    return Classifier(neurons, stages, num_classes, hidden)
+    started: Any = start_small if neurons.is_graded else lambda model: model
+    if name in SEGMENTERS:
+        one_of("a segmenter's num_classes", num_classes, (2,))
+        one_of("a segmenter's frame_per_step", frame_per_step, (False,))
+        return started(SEGMENTERS[name](neurons, neurons.input_channels(in_channels), **options))
+    backbone, width = name.removeprefix(_YOLO), options.get("width", 1.0)
+    shape = {key: options.pop(key) for key in _BACKBONE_OPTIONS if key in options}
+    stages = BACKBONES[backbone](neurons, neurons.input_channels(in_channels), **shape)
+    if TASK_OF[name] == "detection":
+        options.setdefault("neck", scaled(_NECK_WIDTH.get(backbone, _OTHER_NECK_WIDTH), width))
+        return started(Detector(neurons, stages, num_classes, **options))
+    hidden = 0 if name == "convnet" else scaled(_HEAD_WIDTH, width)
+    return Classifier(neurons, stages, num_classes, hidden, **options)

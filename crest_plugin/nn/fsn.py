@@ -91,11 +91,10 @@ class FSN(nn.Module):
         alpha = self._live_alpha()
         # A learnt α needs the potential in the backward pass, so it must outlive the overwrite.
         potential = u.clone() if self.inplace and isinstance(alpha, Tensor) else u
-        value_of = _VALUE_OF_RULE[self.rule]
         if self._emits_spikes:
-            value = emit(value_of, potential, self._steps, alpha)
+            value = emit(self._value_of, potential, self._steps, alpha)
         else:
-            value = value_of(potential, self._steps, alpha)
+            value = self._value_of(potential, self._steps, alpha)
         if self.inplace:
             u.copy_(value)
         return value
@@ -125,6 +124,9 @@ class FSN(nn.Module):
         }
         chosen = [text for text, is_set in options.items() if is_set]
         return ", ".join([f"steps={self.steps}", f"alpha={self.alpha:.4g}", *chosen])
+
+    def _value_of(self, u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
+        return _VALUE_OF_RULE[self.rule](u, steps, alpha)  # export puts its own node here
 
     def _live_alpha(self) -> few_spikes.Alpha:
         gain = self.log_gain

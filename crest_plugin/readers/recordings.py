@@ -4,94 +4,76 @@ from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from crest_plugin.readers.dat import read_dat
-from crest_plugin.readers.dtype import EVENT_DTYPE
+from crest_plugin.readers.aedat2 import open_aedat2
+from crest_plugin.readers.arrays import hdf5_arrays, numpy_arrays, open_arrays
+from crest_plugin.readers.by_library import open_atis, open_raw, open_with_faery
+from crest_plugin.readers.columns import Hints
+from crest_plugin.readers.dat import open_dat
+from crest_plugin.readers.recording import Recording
+from crest_plugin.readers.text import open_text
 
-_LARGEST_RAW_SENSOR = (2048, 2048)  # coordinates have 11 bits; headers often give no size
-_ATIS_RECORD_SIZE = 5
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 
 
-def read_events(path: str | PathLike[str]) -> np.ndarray:
+def read_events(
+    path: str | PathLike[str],
+    *,
+    columns: str | None = None,
+    time_unit: str | None = None,
+    group: str | None = None,
+) -> np.ndarray:
     """A recording as a structured array with fields x, y, t (int64 µs) and p (0 or 1).
 
-    The ending decides the format: Prophesee's ``.dat`` and ``.raw``, ``.aedat4``, Event Stream's
-    ``.es``, ATIS ``.bin`` as in N-MNIST, or ``.npy`` and ``.npz`` with those four fields.
+    The ending decides the format: ``.dat``, ``.raw``, ``.aedat``, ``.aedat4``, ``.es``, ``.bin``,
+    or a table in ``.npy``, ``.npz``, ``.h5``, ``.hdf5``, ``.txt``, ``.csv`` or ``.tsv``. A table
+    that is ambiguous raises a ``ValueError`` that names the argument which settles it.
+
+    Args:
+        path: The file.
+        columns: A table's column order, such as ``"txyp"``, with ``_`` for any other column.
+        time_unit: A table's ``"s"``, ``"ms"``, ``"us"`` or ``"ns"``.
+        group: The table's name, in an HDF5 or ``.npz`` file that holds several.
     """
-    path = Path(path).expanduser()
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
+    return open_recording(path, Hints(columns, time_unit, group)).events()
+
+
+def open_recording(path: str | PathLike[str], hints: Hints | None = None) -> Recording:
+    """The file, to be read in chunks."""
+    path, hints = Path(path).expanduser(), hints or Hints()
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        found = "a folder" if path.is_dir() else "not there"
+        raise FileNotFoundError(f"{path} is {found}; give one recording's file")
+    if suffix not in SUFFIXES:
         raise ValueError(f"{path} ends in none of {', '.join(SUFFIXES)}, so its format is unknown")
     if not path.stat().st_size:
         raise ValueError(f"{path} is empty; copy it again")
-    return reader(path)
+    if suffix in _TABLES:
+        return _TABLES[suffix](path, hints)
+    if hints != Hints():
+        raise ValueError(f"{path} is no table, so it takes no columns, time unit or group")
+    return _CAMERA_FORMATS[suffix](path)
 
 
-def _read_with_faery(file_type: Any, path: Path) -> np.ndarray:
-    import faery
-
-    try:
-        stream = faery.events_stream_from_file(
-            path, dimensions_fallback=_LARGEST_RAW_SENSOR, file_type=file_type
-        )
-        columns = stream.to_array()
-    except Exception as error:  # faery raises the base class itself
-        raise _damaged(path, error) from error
-    return _events(columns, path)
+def _open_aedat(path: Path) -> Recording:
+    with path.open("rb") as file:
+        is_fourth = file.read(10) == b"#!AER-DAT4"
+    return open_with_faery(path, "aedat") if is_fourth else open_aedat2(path)
 
 
-def _read_atis(path: Path) -> np.ndarray:
-    from tonic.io import read_mnist_file
-
-    if path.stat().st_size % _ATIS_RECORD_SIZE:
-        raise _damaged(path, "ATIS events have five bytes each")
-    return read_mnist_file(str(path), EVENT_DTYPE)
-
-
-def _read_numpy(path: Path) -> np.ndarray:
-    try:
-        with path.open("rb") as file:
-            content = np.load(file)
-            arrays = {"": content} if isinstance(content, np.ndarray) else dict(content)
-    except (ValueError, EOFError, BadZipFile) as error:
-        raise _damaged(path, "NumPy cannot read it without running code") from error
-    fields = set(EVENT_DTYPE.names or ())
-    tables: list[Any] = [a for a in arrays.values() if fields <= set(a.dtype.names or ())]
-    tables += [arrays] if fields <= arrays.keys() else []
-    if len(tables) != 1:
-        raise ValueError(f"{path} must hold one table whose columns are named x, y, t and p")
-    return _events(tables[0], path)
-
-
-def _events(columns: Any, path: Path) -> np.ndarray:
-    """The named columns as our own type, which must hold them exactly."""
-    if len({np.shape(columns[name]) for name in "xytp"}) > 1 or np.ndim(columns["t"]) != 1:
-        raise ValueError(f"in {path}, x, y, t and p must be columns of one length")
-    events = np.empty(len(columns["t"]), EVENT_DTYPE)
-    for name, unit in {"x": "pixels", "y": "pixels", "t": "microseconds"}.items():
-        with np.errstate(invalid="ignore"):
-            events[name] = columns[name]
-        if not np.array_equal(events[name], columns[name]):
-            raise ValueError(f"in {path}, {name} must be whole {unit} that fit {EVENT_DTYPE[name]}")
-    events["p"] = columns["p"] > 0
-    return events
-
-
-def _damaged(path: Path, cause: object) -> ValueError:
-    return ValueError(f"{path} is cut short or is no {path.suffix} file ({cause}); copy it again")
-
-
-_READERS: dict[str, Callable[[Path], np.ndarray]] = {
-    ".dat": read_dat,
-    ".raw": partial(_read_with_faery, "evt"),
-    ".aedat4": partial(_read_with_faery, "aedat"),
-    ".es": partial(_read_with_faery, "es"),
-    ".bin": _read_atis,
-    ".npy": _read_numpy,
-    ".npz": _read_numpy,
+_CAMERA_FORMATS: dict[str, Callable[[Path], Recording]] = {
+    ".dat": open_dat,
+    ".raw": open_raw,
+    **dict.fromkeys((".aedat", ".aedat2", ".aedat4"), _open_aedat),
+    ".es": partial(open_with_faery, file_type="es"),
+    ".bin": open_atis,
 }
-SUFFIXES = tuple(_READERS)
+_TABLES: dict[str, Callable[[Path, Hints], Recording]] = {
+    **dict.fromkeys((".npy", ".npz"), partial(open_arrays, numpy_arrays)),
+    **dict.fromkeys((".h5", ".hdf5"), partial(open_arrays, hdf5_arrays)),
+    **dict.fromkeys(TEXT_SUFFIXES, open_text),
+}
+SUFFIXES = (*_CAMERA_FORMATS, *_TABLES)

@@ -5,36 +5,28 @@ restart, and with any number of processes or loader workers.
 """
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from lightning.fabric.utilities.data import suggested_max_num_workers
 from lightning.pytorch import LightningDataModule
-from torch import Tensor
-from torch.nn.functional import one_hot
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
-from crest_plugin.training.frames import AugmentedEvents, Frames
-from crest_plugin.training.hardware import layout_for
 from crest_plugin.training.recipe import Recipe
-from crest_plugin.transforms.augment import DRAWS, FrameAugmentation
+from crest_plugin.transforms.augment import DRAWS
 
-Samples = Frames | AugmentedEvents
 Pick = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, seeds for events, draws for frames
 _MOST_WORKERS = 8
 
 
 class Batches(LightningDataModule):
-    """Frames, and labels or class shares. Each process gets its part of every batch."""
+    """The task makes the batches. Each process gets its part of every batch."""
 
     trainer: Any
 
-    def __init__(
-        self, training: Samples, validation: Frames, recipe: Recipe, classes: int, processes: int
-    ) -> None:
+    def __init__(self, training: Sized, validation: Sized, recipe: Recipe, processes: int) -> None:
         super().__init__()
         size = recipe.batch_size
         if size % processes or len(training) < processes:
@@ -43,36 +35,30 @@ class Batches(LightningDataModule):
                 f"{processes} processes; choose a multiple of {processes}"
             )
         self.training, self.validation = training, validation
-        self.recipe, self.classes = recipe, classes
+        self.recipe = recipe
         self.size = min(size, len(training) // processes * processes)
         self.steps_per_epoch = len(training) // self.size
 
     def train_dataloader(self) -> DataLoader:
         picks = _Picks(self.trainer, len(self.training), self.size, self.recipe.seed)
-        return self._loader(self.training, picks, self.recipe.frame_augmentation())
+        return self._loader(self.training, picks)
 
     def val_dataloader(self) -> DataLoader:
         return self._loader(self.validation, _Picks(self.trainer, len(self.validation), self.size))
 
-    def _loader(
-        self, samples: Samples, picks: "_Picks", augmentation: FrameAugmentation | None = None
-    ) -> DataLoader:
-        device = self.trainer.strategy.root_device
+    def _loader(self, samples: Sized, picks: "_Picks") -> DataLoader:
+        picked, needs_workers = self.trainer.lightning_module.picked(
+            samples, picks.seed is not None
+        )
         workers = min(_MOST_WORKERS, suggested_max_num_workers(self.trainer.num_devices))
-        if isinstance(samples, Frames):
-            samples = samples.near(device)
-            if device.type == "cpu" or isinstance(samples.frames, Tensor):
-                workers = 0  # one copy is all that a batch takes
-        if workers:
+        if needs_workers:
             gc.collect()  # a forked worker would die freeing an earlier run's GPU memory
         return DataLoader(
-            _Picked(
-                samples, augmentation, self.classes, layout_for(device, self.trainer.precision)
-            ),
+            picked,
             batch_size=None,
             sampler=picks,
-            num_workers=workers,
-            persistent_workers=workers > 0,
+            num_workers=workers * needs_workers,
+            persistent_workers=needs_workers,
         )
 
 
@@ -97,24 +83,3 @@ class _Picks:
             batch = np.arange(start, min(start + self.size, self.count))
             mine = np.array_split(batch, self.trainer.world_size)[self.trainer.global_rank]
             yield order[mine], seeds[mine], draws[mine]
-
-
-@dataclass(frozen=True)
-class _Picked(Dataset):
-    samples: Samples
-    augmentation: FrameAugmentation | None
-    classes: int
-    layout: torch.memory_format
-
-    def __getitem__(self, pick: Any) -> tuple[Tensor, Tensor]:
-        rows, seeds, draws = pick
-        frames = self.samples.take(rows, seeds)
-        targets, draws = (
-            torch.from_numpy(array).to(frames.device, non_blocking=True)
-            for array in (self.samples.labels[rows], draws)
-        )
-        if self.augmentation:
-            frames, targets = self.augmentation(
-                frames, one_hot(targets, self.classes).float(), draws
-            )
-        return frames.contiguous(memory_format=self.layout), targets

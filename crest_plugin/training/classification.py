@@ -1,41 +1,80 @@
 """Classification as a Lightning task."""
 
+import math
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from lightning.pytorch import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
+from torch.utils.data import Dataset
 from torchmetrics.classification import MulticlassAccuracy
 
-from crest_plugin.training.cuda_graph import graphed
-from crest_plugin.training.hardware import full_precision, layout_for
-from crest_plugin.training.optimisation import optimiser_and_schedule
-from crest_plugin.training.recipe import Recipe
+from crest_plugin.datasets.events import EventDataset
+from crest_plugin.datasets.splits import evenly, hold_out, thin
+from crest_plugin.models.model_file import Card
+from crest_plugin.training.frames import AugmentedEvents, Frames, preprocess
+from crest_plugin.training.hardware import full_precision
+from crest_plugin.training.recipe import Recipe, settings_of
+from crest_plugin.training.task import Batch, Task
+from crest_plugin.transforms.augment import FrameAugmentation
+from crest_plugin.transforms.augment_events import EventAugmentation
+from crest_plugin.transforms.mestor import MESTOR
 
-Batch = tuple[Tensor, ...]
+Samples = Frames | AugmentedEvents
+_SAMPLES_TIMED = 32  # to learn how long a window `crest predict` should slide
 
 
-class Classification(LightningModule):
+class Classification(Task):
     """Training by cross-entropy, and accuracy in float32."""
 
-    def __init__(self, model: nn.Module, recipe: Recipe, num_classes: int) -> None:
-        super().__init__()
-        self.model, self.recipe = model, recipe
-        self.accuracy = MulticlassAccuracy(num_classes, average="micro", validate_args=False)
-        self.losses: list[Tensor] = []
+    settings = ("mestor", "label_smoothing", *settings_of(FrameAugmentation, EventAugmentation))
 
-    def setup(self, stage: str) -> None:
-        layout = layout_for(self.trainer.strategy.root_device, self.trainer.precision)
-        self.model.to(memory_format=layout)
-        self.training_forward: Any = None
+    def __init__(self, recipe: Recipe, card: Card) -> None:
+        if len(card.classes) < 2:
+            raise ValueError(
+                f"the data holds the one class {card.classes[0]!r}; "
+                "give the folder whose subfolders are the classes"
+            )
+        super().__init__(recipe, card)
+        self.accuracy = MulticlassAccuracy(len(card.classes), average="micro", validate_args=False)
 
-    def training_step(self, batch: Batch) -> Tensor:
+    @classmethod
+    def _fitted(cls, recipe: Recipe, dataset: EventDataset) -> dict[str, Any]:
+        fitted = super()._fitted(recipe, dataset)
+        times = (
+            dataset.events(row)["t"] for row in evenly(np.arange(len(dataset)), _SAMPLES_TIMED)
+        )
+        longest = max((int(t.max() - t.min()) + 1 for t in times if len(t)), default=None)
+        period = fitted["mestor"]["duration"] or longest
+        return fitted | {"prediction": {"period": period and math.ceil(period)}}
+
+    @staticmethod
+    def parts(
+        recipe: Recipe, card: Card, dataset: EventDataset, root: Path | None = None
+    ) -> tuple[Samples, Frames]:
+        rows, held = hold_out(dataset.targets, recipe.validation_share)
+        rows = rows[thin([dataset.targets[row] for row in rows], recipe.training_share)]
+        transform = MESTOR(**card.mestor)
+        validation = preprocess(dataset, transform, held)
+        if augmentation := recipe.augmentation(EventAugmentation):
+            return AugmentedEvents(dataset, transform, rows, augmentation), validation
+        return preprocess(dataset, transform, rows), validation
+
+    def picked(self, samples: Samples, is_training: bool) -> tuple[Dataset, bool]:
+        device, needs_workers = self.trainer.strategy.root_device, True
+        if isinstance(samples, Frames):
+            samples = samples.near(device)
+            needs_workers = device.type != "cpu" and not isinstance(samples.frames, Tensor)
+        augmentation = self.recipe.augmentation(FrameAugmentation) if is_training else None
+        return _Picked(samples, augmentation, len(self.card.classes), self.layout), needs_workers
+
+    def loss(self, batch: Batch) -> Tensor:
         frames, targets = batch
-        self.training_forward = self.training_forward or self._fastest_forward(frames)
-        scores, smoothing = self.training_forward(frames), self.recipe.label_smoothing
-        loss = nn.functional.cross_entropy(scores, targets, label_smoothing=smoothing)
-        self.losses.append(loss.detach())
-        return loss
+        scores = self.training_forward(frames)
+        return cross_entropy(scores, targets, label_smoothing=self.recipe.label_smoothing)
 
     def validation_step(self, batch: Batch) -> None:
         frames, labels = batch
@@ -43,23 +82,30 @@ class Classification(LightningModule):
             with full_precision(self.device):
                 self.accuracy.update(self.model(frames), labels)
 
-    def epoch_scores(self) -> dict[str, float]:
-        """The epoch's figures over all processes, each of which must ask."""
-        loss = self.trainer.strategy.reduce(torch.stack(self.losses).float().mean())
-        scores = {"loss": float(loss), "val_accuracy": float(self.accuracy.compute())}
-        self.losses.clear()
+    def validation_scores(self) -> dict[str, float]:
+        accuracy = float(self.accuracy.compute())
         self.accuracy.reset()
-        return scores
+        return {"accuracy": accuracy}
 
-    def configure_optimizers(self) -> Any:
-        # Lightning's own estimate would start the loader before a checkpoint's step is restored.
-        steps = self.recipe.epochs * self.trainer.datamodule.steps_per_epoch  # type: ignore[attr-defined]
-        optimizer, schedule = optimiser_and_schedule(self.model, self.recipe, steps)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def _fastest_forward(self, frames: Tensor) -> Any:
-        """For training only: evaluation is too short to repay its own graphs."""
-        forward = torch.compile(self.model.forward) if self.recipe.compile else self.model.forward
-        if frames.is_cuda and self.trainer.world_size == 1:
-            return graphed(forward, self.model, frames)
-        return forward
+@dataclass(frozen=True)
+class _Picked(Dataset):
+    """Frames, and labels or class shares."""
+
+    samples: Samples
+    augmentation: FrameAugmentation | None
+    classes: int
+    layout: torch.memory_format
+
+    def __getitem__(self, pick: Any) -> tuple[Tensor, Tensor]:
+        rows, seeds, draws = pick
+        frames = self.samples.take(rows, seeds)
+        targets, draws = (
+            torch.from_numpy(array).to(frames.device, non_blocking=True)
+            for array in (self.samples.labels[rows], draws)
+        )
+        if self.augmentation:
+            frames, targets = self.augmentation(
+                frames, one_hot(targets, self.classes).float(), draws
+            )
+        return frames.contiguous(memory_format=self.layout), targets

@@ -1,8 +1,6 @@
 """Frames on disk, under a key that changes with all that they depend on."""
 
-import hashlib
 import math
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,29 +8,19 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 from tqdm.auto import tqdm
 
-from crest_plugin import __version__
-from crest_plugin.files import atomic_path
+from crest_plugin.files import atomic_path, cache_folder, cache_key
 
 KEPT_BYTES = 20 * 10**9  # beyond this, the entries used longest ago go
 _PATTERN = "frames-*.npy"
-
-
-def folder() -> Path:
-    """``CREST_CACHE``, or the user's cache folder. Anything that we put there may be deleted."""
-    return Path(os.environ.get("CREST_CACHE") or user_cache_path("crest_plugin"))
 
 
 def cached(
     frames: Iterator[np.ndarray], files: list[str], reader: object, transform: object
 ) -> np.ndarray:
     """``frames``, one for each of ``files``, as one array on disk. A hit makes none of them."""
-    statuses = [(os.path.abspath(file), os.stat(file)) for file in files]
-    stamps = [(file, status.st_size, status.st_mtime_ns) for file, status in statuses]
-    key = hashlib.sha256(repr((__version__, reader, transform, stamps)).encode()).hexdigest()
-    path = folder() / _PATTERN.replace("*", key[:32])
+    path = cache_folder() / _PATTERN.replace("*", cache_key(files, reader, transform))
     if not path.exists():
         _write(path, frames, len(files))
     with suppress(PermissionError):  # another user's entry in a shared cache
@@ -58,7 +46,7 @@ def _write(path: Path, frames: Iterator[np.ndarray], count: int) -> None:
 
 def _evict(down_to: int) -> None:
     with suppress(OSError):  # another run may be using or deleting an entry
-        entries = {path: path.stat() for path in folder().glob(_PATTERN)}
+        entries = {path: path.stat() for path in cache_folder().glob(_PATTERN)}
         total = 0
         for path in sorted(entries, key=lambda path: entries[path].st_mtime, reverse=True):
             total += entries[path].st_size

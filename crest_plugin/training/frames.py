@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
 from crest_plugin.datasets.events import EventDataset
@@ -35,10 +35,6 @@ class Frames(Dataset):
     def __getitems__(self, rows: list[int]) -> tuple[Tensor, Tensor]:
         return self.take(np.array(rows)), torch.from_numpy(self.labels[rows])
 
-    def batches(self, size: int) -> DataLoader:
-        """Batches of frames and labels, in order."""
-        return DataLoader(self, size, collate_fn=tuple)
-
     def near(self, device: torch.device) -> "Frames":
         """These frames in a GPU's own memory, if they take under a quarter of what is free."""
         if device.type != "cuda" or self.frames.nbytes > torch.cuda.mem_get_info(device)[0] / 4:
@@ -61,7 +57,7 @@ class AugmentedEvents:
         self.labels = np.array(dataset.targets, np.int64)[rows]
         # A bad file is named now, rather than later in the traceback of a loader worker.
         for row in tqdm(rows, "Checking", leave=False, disable=None):
-            _frame(dataset, row, dataset.events(row), transform)
+            frame_of(dataset, row, dataset.events(row), transform)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,16 +67,15 @@ class AugmentedEvents:
         frames = []
         for row, seed in zip(self.rows[rows], seeds, strict=True):
             events = self.augmentation(self.dataset.events(row), np.random.default_rng(seed))
-            frames.append(_frame(self.dataset, row, events, self.transform))
+            frames.append(frame_of(self.dataset, row, events, self.transform))
         return torch.from_numpy(np.stack(frames))
 
 
 def preprocess(dataset: EventDataset, transform: MESTOR, rows: np.ndarray | None = None) -> Frames:
     """The samples ``rows``, or all, as frames. Those of files are cached, and read on demand."""
-    if transform.sensor_size is None and transform.output_size is None:
-        raise ValueError("the samples vary in size, so the recipe needs mestor.output_size")
+    _ = transform.frame_size  # raises if the frames would differ
     rows = np.arange(len(dataset)) if rows is None else rows
-    made = (_frame(dataset, row, dataset.events(row), transform) for row in rows.tolist())
+    made = (frame_of(dataset, row, dataset.events(row), transform) for row in rows.tolist())
     if dataset.data:
         frames = frame_cache.cached(made, [dataset.data[row] for row in rows], dataset, transform)
     else:
@@ -88,9 +83,11 @@ def preprocess(dataset: EventDataset, transform: MESTOR, rows: np.ndarray | None
     return Frames(frames, np.array(dataset.targets, np.int64)[rows])
 
 
-def _frame(dataset: EventDataset, row: int, events: np.ndarray, transform: MESTOR) -> np.ndarray:
+def frame_of(
+    dataset: EventDataset, row: int, events: np.ndarray, transform: MESTOR, end: int | None = None
+) -> np.ndarray:
+    """The frame of a sample's events. An error names the sample."""
     try:
-        return transform(events)
+        return transform(events, end)
     except ValueError as error:
-        sample = dataset.data[row] if dataset.data else f"sample {row}"
-        raise ValueError(f"in {sample}, {error}") from error
+        raise ValueError(f"in {dataset.source(row)}, {error}") from error

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins import TorchSyncBatchNorm
 
 from crest_plugin.functional.checks import one_of, whole_number
-from crest_plugin.training.shared_norm import SharedBatchNorm
 
 _PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 
@@ -54,6 +52,11 @@ class Hardware:
             "plugins": [],
         }
         if self.processes > 1:
+            # Scoring and prediction use this class too, and Lightning is slow to import.
+            from lightning.pytorch.plugins import TorchSyncBatchNorm
+
+            from crest_plugin.training.shared_norm import SharedBatchNorm
+
             settings["strategy"] = "ddp"
             on_gpu = self.device.type == "cuda"
             settings["plugins"] = [TorchSyncBatchNorm() if on_gpu else SharedBatchNorm()]

@@ -42,7 +42,7 @@ class Historian(Callback):
         data_wait = self.waited / (self.step_ended - self.epoch_started)
         self.history.append({"epoch": epoch, "seconds": seconds, **scores, "data_wait": data_wait})
         if self.print_epochs and trainer.is_global_zero:
-            figures = ", ".join(f"{name} {value:.4f}" for name, value in scores.items())
+            figures = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
             print(f"Epoch {epoch} of {trainer.max_epochs}: {figures}, {seconds:.0f} s", flush=True)
 
     def state_dict(self) -> dict[str, Any]:

@@ -2,19 +2,17 @@
 
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from crest_plugin.datasets.events import EventDataset
-from crest_plugin.models.model_file import Card
-from crest_plugin.transforms.augment import FrameAugmentation
-from crest_plugin.transforms.augment_events import EventAugmentation
-from crest_plugin.transforms.mestor import MESTOR
+from crest_plugin.functional.checks import one_of
+from crest_plugin.models.table import TASK_OF
 
 BUNDLED = Path(__file__).parent / "recipes"
+_OF_SOME_TASKS = ("mestor", "features", "loss", "label_smoothing", "validation_samples")
 
 
 class _Table(BaseModel):
@@ -22,15 +20,19 @@ class _Table(BaseModel):
 
 
 class Augmentation(_Table):
-    """The arguments of ``FrameAugmentation`` and ``EventAugmentation``."""
+    """The arguments of the augmentations in ``transforms``."""
 
     shift: float = Field(default=0.0, ge=0, le=1)
     zoom: float = Field(default=0.0, ge=0)
     degrees: float = Field(default=0.0, ge=0)
     flip: bool = False
+    turn: bool = False
+    mosaic: float = Field(default=0.0, ge=0, le=1)
+    crop_size: int = Field(default=0, ge=0, le=4096)
     erase: float = Field(default=0.0, ge=0, le=1)
     cutmix: float = Field(default=0.0, ge=0, le=1)
     crop: float = Field(default=0.0, ge=0, lt=1)
+    stretch: float = Field(default=0.0, ge=0, le=10)
     drop: float = Field(default=0.0, ge=0, lt=1)
     noise: float = Field(default=0.0, ge=0, le=10)
     reverse: float = Field(default=0.0, ge=0, le=1)
@@ -44,48 +46,47 @@ class Recipe(_Table):
     dataset: str
     model: dict[str, Any] = {"name": "convnet"}
     mestor: dict[str, Any] = {}
+    features: dict[str, Any] = {}
+    loss: dict[str, Any] = {}
     augment: Augmentation | None = None
     epochs: int = Field(default=20, ge=1)
     batch_size: int = Field(default=64, ge=2)
     learning_rate: float = Field(default=4e-3, gt=0)
     schedule: Literal["one-cycle", "step"] = "one-cycle"
+    frozen_norm_epochs: int = Field(default=0, ge=0)
     weight_decay: float = Field(default=0.05, ge=0)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     validation_share: float = Field(default=0.1, gt=0, lt=1)
+    validation_samples: int = Field(default=2000, ge=1)
     training_share: float = Field(default=1.0, gt=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool = False
 
-    def card(self, dataset: EventDataset) -> Card:
-        """The card of the model that this recipe trains on ``dataset``."""
-        mestor, classes = dict(self.mestor), dataset.classes
-        if "sensor_size" not in mestor:
-            mestor["sensor_size"] = dataset.sensor_size
-        elif mestor["sensor_size"] == "own":  # TOML has no None
-            mestor["sensor_size"] = None
-        try:
-            transform = MESTOR(**mestor)
-            sizes = {"in_channels": transform.n_channels, "num_classes": len(classes)}
-            origin = (self.dataset, self.validation_share, dataset.fingerprint())
-            card = Card({**self.model, **sizes}, asdict(transform), classes, *origin)
-            card.build()
-        except TypeError as error:
-            raise ValueError(f"in the recipe's [model] or [mestor] table: {error}") from error
-        return card
+    @property
+    def task(self) -> str:
+        """``"classification"``, ``"detection"`` or ``"segmentation"``, as the model's name says."""
+        one_of("model.name", self.model.get("name"), TASK_OF)
+        return TASK_OF[self.model["name"]]
 
-    def frame_augmentation(self) -> FrameAugmentation | None:
-        """What ``[augment]`` asks for on frames, if anything."""
-        return self._augmentation(FrameAugmentation)
-
-    def event_augmentation(self) -> EventAugmentation | None:
-        """What ``[augment]`` asks for on events, if anything."""
-        return self._augmentation(EventAugmentation)
-
-    def _augmentation(self, kind: Any) -> Any:
+    def augmentation(self, kind: Any) -> Any:
+        """The augmentation of this class that ``[augment]`` asks for, if any."""
         table = self.augment or Augmentation()
         settings = {field.name: getattr(table, field.name) for field in fields(kind)}
         return kind(**settings) if any(settings.values()) else None
+
+    def refuse_all_but(self, settings: Sequence[str]) -> None:
+        """Raise ``ValueError`` if a key is set that this task would ignore."""
+        changed = self.model_dump(exclude_defaults=True)
+        keys = [key for key in _OF_SOME_TASKS if key in changed]
+        for key in keys + [f"augment.{key}" for key in changed.get("augment", ())]:
+            if key not in settings:
+                raise ValueError(f"the recipe sets {key}, which {self.task} does not use")
+
+
+def settings_of(*augmentations: Any) -> list[str]:
+    """The recipe's keys for these classes."""
+    return [f"augment.{field.name}" for kind in augmentations for field in fields(kind)]
 
 
 def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:

@@ -3,9 +3,10 @@
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
@@ -13,20 +14,24 @@ from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
-from torch import nn
 
-from crest_plugin.datasets.events import EventDataset
-from crest_plugin.datasets.splits import hold_out, thin
 from crest_plugin.datasets.table import open_dataset
 from crest_plugin.models.model_file import Card
-from crest_plugin.training.batches import Batches, Samples
+from crest_plugin.training.batches import Batches
 from crest_plugin.training.classification import Classification
-from crest_plugin.training.frames import AugmentedEvents, Frames, preprocess
+from crest_plugin.training.detection import Detection
 from crest_plugin.training.hardware import Hardware, repeatable
 from crest_plugin.training.history import Historian, History
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.training.run_folder import RunFolder
-from crest_plugin.transforms.mestor import MESTOR
+from crest_plugin.training.segmentation import Segmentation
+from crest_plugin.training.task import Task
+
+TASKS: dict[str, type[Task]] = {
+    "classification": Classification,
+    "detection": Detection,
+    "segmentation": Segmentation,
+}
 
 
 def train(
@@ -36,49 +41,45 @@ def train(
 
     Returns each epoch's figures in the process that writes, and None in any other.
     """
-    dataset = open_dataset(recipe.dataset, data, "train")
-    card = recipe.card(dataset)
+    size = recipe.mestor.get("sensor_size")
+    dataset = open_dataset(recipe.dataset, data, "train", recipe.task, size)
+    card = card_for(recipe, dataset)
     folder = RunFolder(out, recipe, card.trained_on)
     checkpoint = folder.claim(overwrite)
-    model, history = fit(recipe, card, *parts(recipe, card, dataset), hardware, folder, checkpoint)
+    samples = parts(recipe, card, dataset, data)
+    model, history = fit(recipe, card, *samples, hardware, folder, checkpoint)
     if rank_zero_only.rank:  # type: ignore[attr-defined]
         return None
-    folder.finish(model, card, history)
+    folder.finish(model, model.card, history)
     return history
 
 
-def parts(recipe: Recipe, card: Card, dataset: EventDataset) -> tuple[Samples, Frames]:
-    """The training and the validation samples of a training split."""
-    if len(dataset.classes) < 2:
-        raise ValueError(
-            f"{dataset.location_on_system} holds the one class {dataset.classes[0]!r}; "
-            "give the folder whose subfolders are the classes"
-        )
-    rows, held = hold_out(dataset.targets, recipe.validation_share)
-    rows = rows[thin([dataset.targets[row] for row in rows], recipe.training_share)]
-    transform = MESTOR(**card.mestor)
-    validation = preprocess(dataset, transform, held)
-    if augmentation := recipe.event_augmentation():
-        return AugmentedEvents(dataset, transform, rows, augmentation), validation
-    return preprocess(dataset, transform, rows), validation
+def card_for(recipe: Recipe, dataset: Any) -> Card:
+    """The card of the model that ``recipe`` trains on the training split ``dataset``."""
+    return TASKS[recipe.task].card_for(recipe, dataset)
+
+
+def parts(recipe: Recipe, card: Card, dataset: Any, root: Path | None = None) -> tuple[Any, Any]:
+    """The training and the validation samples. ``root`` may hold a validation split."""
+    return TASKS[recipe.task].parts(recipe, card, dataset, root)
 
 
 def fit(
     recipe: Recipe,
     card: Card,
-    training: Samples,
-    validation: Frames,
+    training: Sized,
+    validation: Sized,
     hardware: Hardware | None = None,
     folder: RunFolder | None = None,
     checkpoint: Path | None = None,
-) -> tuple[nn.Module, History]:
+) -> tuple[Any, History]:
     """The model after the last epoch, on the CPU, and each epoch's figures."""
     torch.manual_seed(recipe.seed)
-    task = Classification(card.build(), recipe, len(card.classes))
+    task = TASKS[recipe.task](recipe, card)
     on_terminal = sys.stdout.isatty()  # in a log, a bar would fill thousands of lines
     historian = Historian(print_epochs=folder is not None and not on_terminal)
     hardware = hardware or Hardware()
-    batches = Batches(training, validation, recipe, len(card.classes), hardware.processes)
+    batches = Batches(training, validation, recipe, hardware.processes)
     settings = hardware.trainer_settings(recipe.precision)
     callbacks: list[Callback] = [historian, TQDMProgressBar(10)] if on_terminal else [historian]
     if folder:
@@ -105,6 +106,7 @@ def fit(
             raise InterruptedError(
                 "stopped; the same command goes on from the last epoch"
             ) from stop
+    task.model.card = task.final_card(historian.history)
     return task.model.cpu().eval(), historian.history
 
 

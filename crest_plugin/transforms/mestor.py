@@ -3,14 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from crest_plugin.functional.checks import one_of, positive_number, whole_number
-from crest_plugin.functional.mestor import check_pixels, mestor, resize
+from crest_plugin.functional.checks import (
+    non_negative_number,
+    one_of,
+    positive_number,
+    sides_of,
+    whole_number,
+)
+from crest_plugin.functional.mestor import mestor, resize
 
-CHANNELS = ("ST", "S", "T")
+if TYPE_CHECKING:
+    from torch import Tensor
+
+CHANNEL_TITLES = {"ST": "ST: continuous events", "S": "S: all bins", "T": "T: last bin"}
+CHANNELS = tuple(CHANNEL_TITLES)
 
 
 @dataclass(frozen=True)
@@ -55,14 +65,13 @@ class MESTOR:
         one_of("normalize", self.normalize, (True, False))
         settle("normalize", bool(self.normalize))
         if self.sensor_size is not None:
-            settle("sensor_size", _size("sensor_size", self.sensor_size, "(W, H) or (W, H, P)", 3))
+            settle("sensor_size", sides_of("sensor_size", self.sensor_size))
         if self.output_size is not None:
             size = self.output_size
             sides = (size, size) if np.ndim(size) == 0 else size
-            settle("output_size", _size("output_size", sides, "(H, W) or one number", 2))
+            settle("output_size", sides_of("output_size", sides, "(H, W) or one number", 2))
         if self.duration is not None:
-            duration = 0.0 if self.duration == 0 else positive_number("duration", self.duration)
-            settle("duration", duration)
+            settle("duration", non_negative_number("duration", self.duration))
         settle("polarity_bins", whole_number("polarity_bins", self.polarity_bins, 0, 1000))
         settle("exponent", positive_number("exponent", self.exponent))
         chosen = (self.channels,) if isinstance(self.channels, str) else tuple(self.channels)
@@ -75,22 +84,47 @@ class MESTOR:
         """The number of channels in a frame."""
         return len(CHANNELS) * bool(self.channels) + 2 * self.polarity_bins
 
-    def __call__(self, events: np.ndarray) -> np.ndarray:
-        """The frame of a structured array with fields x, y and t, in any order of time."""
-        settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins)
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        """A frame's height and width, which need ``output_size`` or ``sensor_size``."""
+        if isinstance(self.output_size, tuple):
+            return self.output_size
+        if self.sensor_size is None:
+            raise ValueError("the samples vary in size, so the recipe needs mestor.output_size")
+        return self.sensor_size[1], self.sensor_size[0]
+
+    def __call__(self, events: np.ndarray, end: float | None = None) -> np.ndarray:
+        """The frame of a structured array with fields x, y and t, in any order of time.
+
+        With ``end``, the window ends at that time rather than at the last event.
+        """
+        settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins, end)
         frame = mestor(events, self.sensor_size, *settings)
         if isinstance(self.output_size, tuple) and frame.shape[1:] != self.output_size:
             frame = resize(frame, self.output_size, self.normalize)
-        if self.channels != CHANNELS:
-            frame[:3][[channel not in self.channels for channel in CHANNELS]] = 0
+        return self._finished(frame)
+
+    def batch(self, events: "Tensor", samples: int) -> "Tensor":
+        """Frames ``[samples, C, H, W]`` on the device of ``events``, which a GPU never waits for.
+
+        ``events`` ``[N, 5]`` holds integer rows of sample, x, y, t and p, in any order.
+        """
+        from crest_plugin.functional.mestor_batch import mestor_batch, resize_batch  # needs torch
+
+        if self.sensor_size is None:
+            raise ValueError("a batch needs one sensor_size for all its samples")
+        if events.shape[1:] != (5,) or events.is_floating_point():
+            raise ValueError("events must be [N, 5] integers: sample, x, y, t and p")
+        settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins)
+        frames = mestor_batch(events, whole_number("samples", samples), self.sensor_size, *settings)
+        if frames.shape[2:] != self.frame_size:
+            frames = resize_batch(frames, self.frame_size, self.normalize)
+        return self._finished(frames)
+
+    def _finished(self, frames: Any) -> Any:
+        for index, channel in enumerate(CHANNELS):
+            if channel not in self.channels:
+                frames[..., index, :, :] = 0
         if self.exponent != 1:
-            frame **= self.exponent
-        return frame[-self.n_channels :]
-
-
-def _size(name: str, value: Any, form: str, longest: int) -> tuple[int, ...]:
-    if np.ndim(value) != 1 or not 2 <= len(value) <= longest:
-        raise ValueError(f"{name} must be {form}, not {value!r}")
-    sides = tuple(whole_number(f"each side of {name}", side) for side in value)
-    check_pixels(name, *sides[:2])
-    return sides
+            frames **= self.exponent
+        return frames[..., -self.n_channels :, :, :]

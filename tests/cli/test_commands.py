@@ -9,24 +9,8 @@ import torch
 from matplotlib.image import imread
 
 import crest_plugin as crest
-from crest_plugin.cli.main import main
 
 SMALL = ["epochs=8", "batch_size=16", "mestor.output_size=16", "model.widths=[8,16]"]
-
-
-@pytest.fixture
-def crest_command(monkeypatch, capsys):
-    """Runs the command in this process, and gives its standard output or its error line."""
-
-    def run(*arguments, fails=False):
-        monkeypatch.setattr(sys, "argv", ["crest", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        output = capsys.readouterr().out
-        assert bool(stop.value.code) == fails, stop.value.code
-        return stop.value.code if fails else output
-
-    return run
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from torchvision import models
 import crest_plugin as crest
 from crest_plugin.models import neurons
 from crest_plugin.models.shufflenet import _interleaved
-from crest_plugin.models.table import MODELS
+from crest_plugin.models.table import BACKBONES
 
 FAMILIES = ("convnet", "cspdarknet-tiny", "densenet121-16", "shufflenetv2")
 
@@ -30,7 +30,7 @@ def test_one_state_dict_serves_every_neuron(name, neuron):
     assert all(parameter.grad.any() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", BACKBONES)
 def test_every_layer_is_fed_spikes(name):
     frames = torch.rand(1, 3, 32, 32)
     assert crest.profile(narrow(name), frames).macs == 0

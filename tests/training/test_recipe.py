@@ -3,6 +3,7 @@ import torch
 
 from crest_plugin.datasets import MovingShapes
 from crest_plugin.training.recipe import BUNDLED, read_recipe
+from crest_plugin.training.train import card_for
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
@@ -37,19 +38,19 @@ def test_overrides():
 )
 def test_mistakes_are_named(override, message):
     with pytest.raises(ValueError, match=message):
-        read_recipe("ncars-quick", [override]).card(MovingShapes(4))
+        card_for(read_recipe("ncars-quick", [override]), MovingShapes(4))
 
 
-@pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(BUNDLED.glob("ncars*.toml")), ids=lambda path: path.stem)
 def test_the_network_fits_the_recipes_frames(path):
     dataset = MovingShapes(4)
-    model = read_recipe(path.stem).card(dataset).build().eval()
+    model = card_for(read_recipe(path.stem), dataset).build().eval()
     assert model(torch.from_numpy(model.transform(dataset[0][0]))[None]).shape == (1, 4)
 
 
 def test_a_recipe_can_ask_for_each_samples_own_extent():
     sizes = [
-        read_recipe("ncars-quick", changes).card(MovingShapes(4)).mestor["sensor_size"]
+        card_for(read_recipe("ncars-quick", changes), MovingShapes(4)).mestor["sensor_size"]
         for changes in ([], ["mestor.sensor_size=own"], ["mestor.sensor_size=[40, 50]"])
     ]
     assert sizes == [(32, 32, 2), None, (40, 50)]

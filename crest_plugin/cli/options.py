@@ -1,0 +1,40 @@
+"""The options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Model = Annotated[
+    str,
+    typer.Argument(help="A model file, a training run's folder, ncars, evuav or evuav-boxes."),
+]
+RecordingPath = Annotated[Path, typer.Argument(metavar="RECORDING", help="A file of events.")]
+Data = Annotated[Path, typer.Option(help="The data set's own folder, as its makers ship it.")]
+Accelerator = Annotated[str, typer.Option(help="cpu or cuda. By default a GPU if there is one.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+Columns = Annotated[str | None, typer.Option(help="A table's column order, such as txyp.")]
+TimeUnit = Annotated[str | None, typer.Option(help="A table's time unit: s, ms, us or ns.")]
+Group = Annotated[str | None, typer.Option(help="Which table, in a file that holds several.")]
+SensorSize = Annotated[
+    str | None, typer.Option(metavar="WxH", help="The sensor's size, such as 346x260.")
+]
+Window = Annotated[
+    float | None, typer.Option(min=0.001, max=1e9, metavar="MS", help="Milliseconds a step.")
+]
+
+
+def microseconds(milliseconds: float | None) -> int | None:
+    """``--window`` in the unit of events."""
+    return None if milliseconds is None else round(milliseconds * 1000)
+
+
+def width_and_height(text: str | None) -> tuple[int, int] | None:
+    """``--sensor-size`` as numbers."""
+    if text is None:
+        return None
+    sides = re.fullmatch(r" *([1-9]\d*) *[x×,] *([1-9]\d*) *", text.lower())
+    if not sides:
+        raise ValueError(f"--sensor-size takes a width and a height such as 346x260, not {text!r}")
+    return int(sides[1]), int(sides[2])

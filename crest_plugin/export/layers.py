@@ -1,0 +1,106 @@
+"""The layers of an integer network. While it is traced, each is one node of our own."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+DOMAIN = "crest"
+_WEIGHT_LIMIT = 127
+_BIAS_LIMIT = 2**23  # so that a float32 still holds the sum's every unit
+# Below these divisors an odd number is too coarse a scale; above, float32 cannot divide by it.
+_LEAST_DIVISOR, _GREATEST_DIVISOR = 15, 2**16 - 1
+
+
+class IntegerSynapses(nn.Module):
+    """A convolution or linear layer with 8-bit weights, and any BatchNorm after it folded in.
+
+    Fed levels n, an output channel's potential is (Σ weight·n + bias + ½)·unit. Where it can be,
+    ``unit`` is the next neuron's quantum over an odd ``divisor``. That neuron's level is then
+    (Σ weight·n + bias) // divisor: no potential lies near a boundary, and rounding to nearest, as
+    ONNX does, can be made to give the floor without a tie.
+
+    Attributes:
+        weight: int8, shaped as the float layer's.
+        bias: int32, one for each output channel.
+        unit: float32, one for each output channel.
+        divisor: int32, one for each output channel, or 0 where there is none.
+        quantum: The weight of one level of the input, or 1 if the input is not levels.
+        top: The input's highest level, or 0 if it is not levels.
+    """
+
+    weight: Tensor
+    bias: Tensor
+    unit: Tensor
+    divisor: Tensor
+
+    def __init__(
+        self, layer: Any, norm: Any, quantum: float, top: int, next_quantum: float | None
+    ) -> None:
+        super().__init__()
+        self.quantum, self.top, self.next_quantum = quantum, top, next_quantum or 0.0
+        self.geometry = {} if isinstance(layer, nn.Linear) else _geometry(layer)
+        weight, bias = _folded(layer, norm)
+        weight *= quantum
+        unit = (weight.flatten(1).abs().amax(1) / _WEIGHT_LIMIT).maximum(bias.abs() / _BIAS_LIMIT)
+        unit = unit.clamp(min=torch.finfo(torch.float32).tiny)
+        divisor = ((self.next_quantum / unit - 1) // 2 * 2 + 1).clamp(max=_GREATEST_DIVISOR)
+        divisor *= (divisor >= _LEAST_DIVISOR) & bool(top)
+        unit = torch.where(divisor > 0, self.next_quantum / divisor, unit).float()
+        per_channel = unit.view(-1, *[1] * (weight.ndim - 1))
+        self.register_buffer("weight", (weight / per_channel).round().to(torch.int8))
+        self.register_buffer("bias", (bias / unit).floor().int())
+        self.register_buffer("unit", unit)
+        self.register_buffer("divisor", divisor.int())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Potentials, which are the same on values and on spikes."""
+        extra = x.ndim - self.weight.ndim if self.geometry else 0  # SpikingJelly's time
+        if extra > 0:
+            return self.forward(x.flatten(0, extra)).unflatten(0, x.shape[: extra + 1])
+        if torch.onnx.is_in_onnx_export():
+            inputs = (x, self.weight, self.bias, self.unit, self.divisor)
+            settings = {"quantum": self.quantum, "top": self.top, "next": self.next_quantum}
+            shape = self._sums(x, self.weight.to(x.dtype)).shape
+            return torch.onnx.ops.symbolic(
+                f"{DOMAIN}::Synapses",
+                inputs,
+                settings | self.geometry,
+                dtype=x.dtype,
+                shape=shape,
+                version=1,
+            )
+        sums = self._sums(x.double(), self.weight.double()) / self.quantum  # whole, and exact
+        shape = (-1, *[1] * (self.weight.ndim - 2))
+        return (sums.to(x.dtype) + (self.bias + 0.5).view(shape)) * self.unit.view(shape)
+
+    def _sums(self, x: Tensor, weight: Tensor) -> Tensor:
+        if not self.geometry:
+            return nn.functional.linear(x, weight)
+        convolve = getattr(nn.functional, f"conv{weight.ndim - 2}d")
+        return convolve(x, weight, None, *self.geometry.values())
+
+
+def traced_neuron(u: Tensor, steps: int, alpha: float) -> Tensor:
+    """A few-spikes neuron as one node."""
+    settings = {"quantum": alpha / 2**steps, "top": 2**steps - 1}
+    return torch.onnx.ops.symbolic(
+        f"{DOMAIN}::Neuron", (u,), settings, dtype=u.dtype, shape=u.shape, version=1
+    )
+
+
+def _geometry(conv: Any) -> dict[str, Any]:
+    padding = conv._reversed_padding_repeated_twice[::-2]  # also where it was given as "same"
+    sizes = {"strides": conv.stride, "pads": padding, "dilations": conv.dilation}
+    return {name: list(size) for name, size in sizes.items()} | {"group": conv.groups}
+
+
+@torch.no_grad()
+def _folded(layer: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    weight = layer.weight.double().clone()
+    bias = weight.new_zeros(len(weight)) if layer.bias is None else layer.bias.double()
+    if norm is None:
+        return weight, bias
+    gain = (norm.running_var.double() + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+    bias = (bias - norm.running_mean) * gain + (norm.bias if norm.affine else 0)
+    return weight * gain.view(-1, *[1] * (weight.ndim - 1)), bias

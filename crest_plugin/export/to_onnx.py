@@ -1,0 +1,184 @@
+"""Lowering our own nodes to ONNX's integer operators.
+
+A neuron commutes with whatever only moves or picks values. So it is drawn back through those to
+the convolutions that feed it, which then give its levels directly, and no float is made between.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from crest_plugin.export.layers import DOMAIN
+from crest_plugin.export.tracing import attributes
+
+_MOVES = frozenset(
+    "Concat Split Slice MaxPool Resize Reshape Flatten Transpose Squeeze Unsqueeze Identity".split()
+)
+
+
+def lowered(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The traced model in standard operators alone."""
+    lowering = _Lowering(model.graph)
+    needed, nodes = {output.name for output in model.graph.output}, []
+    for node in reversed(lowering.nodes):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            del node.metadata_props[:]  # they name the exporting machine's files
+            nodes.append(node)
+    constants = [
+        numpy_helper.from_array(a, n) for n, a in lowering.constants.items() if n in needed
+    ]
+    ends = [
+        [onnx.ValueInfoProto(name=v.name, type=v.type) for v in values]
+        for values in (model.graph.input, model.graph.output)
+    ]
+    graph = helper.make_graph(nodes[::-1], "crest_plugin", ends[0], ends[1], constants)
+    opsets = [opset for opset in model.opset_import if not opset.domain]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
+
+
+class _Lowering:
+    """Fills ``nodes`` with each tensor as floats, and as levels where those are asked for."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants = {
+            tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer
+        }
+        self._producers: dict[str, onnx.NodeProto] = {}
+        self._levels: dict[tuple[str, float, int], str] = {}
+        self._names = (f"integer_{number}" for number in count())
+        self._shapes = {
+            value.name: [size.dim_value for size in value.type.tensor_type.shape.dim]
+            for value in (*graph.value_info, *graph.output)
+        }
+        for node in (part for whole in graph.node for part in self._parts(whole)):
+            self._producers |= dict.fromkeys(node.output, node)
+            if node.domain != DOMAIN:
+                self.nodes.append(node)
+            else:
+                value = self._neuron(node) if node.op_type == "Neuron" else self._potentials(node)
+                self.nodes.append(helper.make_node("Identity", [value], node.output))
+
+    def _parts(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+        """The node, or for a convolution's split a convolution a part: not all may need floats."""
+        whole = self._producers.get(node.input[0]) if node.op_type == "Split" else None
+        settings = attributes(whole) if whole and whole.op_type == "Synapses" else {}
+        if not whole or settings.get("group") != 1 or attributes(node).get("axis") != 1:
+            yield node
+            return
+        stop = 0
+        for output in node.output:
+            start, stop = stop, stop + self._shapes[output][1]
+            own = [self._constant(self.constants[name][start:stop]) for name in whole.input[1:]]
+            yield helper.make_node("Synapses", [whole.input[0], *own], [output], domain=DOMAIN, **settings)
+
+    def _constant(self, array: Any) -> str:
+        self.constants[name := next(self._names)] = np.asarray(array)
+        return name
+
+    def _add(self, operator: str, *inputs: Any, **settings: Any) -> str:
+        """Add a node whose inputs are names or arrays, and give its output's name."""
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        self.nodes.append(helper.make_node(operator, names, [next(self._names)], **settings))
+        return self.nodes[-1].output[0]
+
+    def _neuron(self, node: onnx.NodeProto) -> str:
+        quantum, top = (attributes(node)[key] for key in ("quantum", "top"))
+        levels = (self._as_levels if top < 256 else self._floored)(node.input[0], quantum, top)
+        return self._add(
+            "Mul", self._add("Cast", levels, to=TensorProto.FLOAT), np.float32(quantum)
+        )
+
+    def _potentials(self, node: onnx.NodeProto) -> str:
+        settings = attributes(node)
+        weight, bias, unit, _ = (self.constants[name] for name in node.input[1:])
+        x, geometry = node.input[0], _geometry(settings)
+        if settings["top"]:
+            x = self._as_levels(x, settings["quantum"], settings["top"])
+        # ONNX Runtime's ConvInteger is ten times slower than its MatMulInteger.
+        by_patches = settings["top"] and weight.ndim == 4 and geometry["group"] == 1
+        if by_patches:
+            x = self._patches(x, weight.shape[2:], self._shapes[node.output[0]][2:], geometry)
+            weight, geometry = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1), {}
+        shape = (-1, *[1] * (weight.ndim - 2))
+        operator, weight = ("Conv", weight) if geometry else ("MatMul", weight.T)
+        if settings["top"]:
+            sums = self._add(f"{operator}Integer", x, weight, **geometry)
+            sums = self._add("Cast", sums, to=TensorProto.FLOAT)
+        else:
+            sums = self._add(operator, x, self._add("Cast", weight, to=TensorProto.FLOAT), **geometry)
+        sums = self._add("Add", sums, (bias + 0.5).astype(np.float32).reshape(shape))
+        potentials = self._add("Mul", sums, unit.reshape(shape))
+        return self._add("Transpose", potentials, perm=[0, 3, 1, 2]) if by_patches else potentials
+
+    def _patches(self, x: str, kernel: Any, size: list[int], geometry: dict[str, Any]) -> str:
+        """``[B, H, W, taps·C]``: what each output of ``size`` reads of ``x`` ``[B, C, ...]``."""
+        x, strides = self._add("Transpose", x, perm=[0, 2, 3, 1]), np.array(geometry["strides"])
+        if any(geometry["pads"]):
+            x = self._add("Pad", x, [0, *geometry["pads"][:2], 0] * 2)
+        if np.prod(kernel) == strides.prod() == 1:
+            return x
+        starts = np.argwhere(np.ones(kernel)) * geometry["dilations"]
+        reach = (np.array(size) - 1) * strides + 1
+        taps = [self._add("Slice", x, start, start + reach, [1, 2], strides) for start in starts]
+        return self._add("Concat", *taps, axis=3)
+
+    def _as_levels(self, name: str, quantum: float, top: int) -> str:
+        """clamp(floor(tensor / quantum), 0, top) as uint8."""
+        if (name, quantum, top) in self._levels:
+            return self._levels[name, quantum, top]
+        node = self._producers.get(name, onnx.NodeProto())
+        settings = attributes(node)
+        if node.op_type == "Neuron" and settings["quantum"] == quantum and settings["top"] <= top:
+            levels = self._as_levels(node.input[0], quantum, settings["top"])
+        elif node.op_type == "Synapses" and self._gives_levels(node, quantum):
+            levels = self._add("Clip", self._divided(node), np.uint8(0), np.uint8(top))
+        elif node.op_type in _MOVES and settings.get("mode", b"nearest") == b"nearest":
+            moved = len(node.input) if node.op_type == "Concat" else 1
+            inputs = [self._as_levels(item, quantum, top) for item in node.input[:moved]]
+            outputs = [next(self._names) for _ in node.output]
+            self.nodes.append(
+                helper.make_node(node.op_type, inputs + node.input[moved:], outputs, **settings)
+            )
+            self._levels |= {
+                (o, quantum, top): new for o, new in zip(node.output, outputs, strict=True)
+            }
+            levels = self._levels[name, quantum, top]
+        else:
+            levels = self._add("Cast", self._floored(name, quantum, top), to=TensorProto.UINT8)
+        self._levels[name, quantum, top] = levels
+        return levels
+
+    def _floored(self, name: str, quantum: float, top: int) -> str:
+        ratio = self._add("Floor", self._add("Div", name, np.float32(quantum)))
+        return self._add("Clip", ratio, np.float32(0), np.float32(top))
+
+    def _gives_levels(self, node: onnx.NodeProto, quantum: float) -> bool:
+        settings = attributes(node)
+        has_divisors = self.constants[node.input[4]].all()
+        return bool(_geometry(settings) and settings["next"] == quantum and has_divisors)
+
+    def _divided(self, node: onnx.NodeProto) -> str:
+        """(sums + bias) // divisor, from 0 to 255, by an operator that rounds to nearest."""
+        settings, (x, weight) = attributes(node), node.input[:2]
+        _, bias, _, divisor = (self.constants[name] for name in node.input[1:])
+        as_they_are = (np.float32(1), np.uint8(0))  # a scale, and a zero point
+        return self._add(
+            "QLinearConv",
+            *(self._as_levels(x, settings["quantum"], settings["top"]), *as_they_are),
+            *(weight, (1 / divisor).astype(np.float32), np.int8(0), *as_they_are),
+            bias - divisor // 2,
+            **_geometry(settings),
+        )
+
+
+def _geometry(settings: dict[str, Any]) -> dict[str, Any]:
+    if "pads" not in settings:
+        return {}
+    kept = {name: settings[name] for name in ("strides", "dilations", "group")}
+    return kept | {"pads": settings["pads"] * 2}

@@ -1,0 +1,24 @@
+"""Validation of tensors, with errors that name the argument."""
+
+import torch
+from torch import Tensor
+
+
+def require(condition: Tensor, message: str) -> None:
+    """Raise ``ValueError`` unless all of ``condition`` holds.
+
+    A GPU is not waited for: it fails by a device-side assertion, as torch's own losses do.
+    """
+    if not condition.is_cpu or torch.compiler.is_compiling():
+        torch._assert_async(condition.all(), message)
+    elif not condition.all():
+        raise ValueError(message)
+
+
+def require_shape(name: str, tensor: Tensor, form: str, *shape: int | None) -> None:
+    """Raise ``ValueError`` unless ``tensor`` has ``shape``, in which None is any size."""
+    if not isinstance(tensor, Tensor):
+        raise ValueError(f"{name} must be a tensor {form}, not a {type(tensor).__name__}")
+    sizes = zip(shape, tensor.shape, strict=False)
+    if tensor.ndim != len(shape) or any(want is not None and want != got for want, got in sizes):
+        raise ValueError(f"{name} must have the shape {form}, not {list(tensor.shape)}")

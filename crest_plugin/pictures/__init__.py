@@ -1,0 +1,1 @@
+"""Pictures and animations of events, and of what was found in them."""

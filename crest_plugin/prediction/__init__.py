@@ -1,0 +1,1 @@
+"""Running a trained model over a recording, and writing what it finds."""

@@ -1,0 +1,50 @@
+"""An opened recording, and the errors of opening one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crest_plugin.functional.checks import check_pixels
+from crest_plugin.readers.dtype import EVENT_DTYPE
+
+CHUNK = 2**20  # events read at a time
+# DVS128, DAVIS240, ATIS and Gen1, DAVIS346, VGA and HD.
+USUAL_SENSORS = ((128, 128), (240, 180), (304, 240), (346, 260), (640, 480), (1280, 720))
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file's events in chunks, and its sensor's width and height if the file states them."""
+
+    path: Path
+    chunks: Callable[[], Iterator[np.ndarray]]
+    sensor_size: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.sensor_size:
+            check_pixels(f"the sensor that {self.path} names", *self.sensor_size)
+
+    def events(self) -> np.ndarray:
+        """All the events at once."""
+        chunks = list(self.chunks()) or [np.empty(0, EVENT_DTYPE)]
+        return chunks[0] if len(chunks) == 1 else joined(chunks)
+
+    def extent(self) -> tuple[int, int]:
+        """The stated sensor, or else the smallest that holds the events."""
+        if self.sensor_size:
+            return self.sensor_size
+        corners = [[chunk[axis].max(initial=0) for axis in "xy"] for chunk in self.chunks()]
+        right, bottom = np.max([[0, 0], *corners], axis=0).tolist()
+        return right + 1, bottom + 1
+
+
+def joined(chunks: list[np.ndarray]) -> np.ndarray:
+    """``np.concatenate`` of events as bytes, which is many times faster than by field."""
+    return np.concatenate([chunk.view(np.uint8) for chunk in chunks]).view(EVENT_DTYPE)
+
+
+def damaged(path: Path, cause: object) -> ValueError:
+    """The error for a file that its format's reader refuses."""
+    return ValueError(f"{path} is cut short or is no {path.suffix} file ({cause}); copy it again")
