@@ -1,12 +1,16 @@
-"""On a CUDA GPU: the neuron, a training step and spike mode, beside SpikingJelly's Triton LIF."""
+"""On a CUDA GPU: checks everything against the CPU, then times it beside the Triton LIF."""
 
+import subprocess
+import sys
 from functools import partial
 
 import torch
 
 import crest_plugin as crest
+from benchmarks.detector import LOSS_CASES, DetectorStep, box_losses, loss_row
 from benchmarks.harness import machine, race, save
 from benchmarks.neuron import STEPS, against_relu, both_passes, lif, ours_and_relu
+from benchmarks.sparse import stc_both_passes
 from benchmarks.spike_mode import inference_costs, inference_modes
 from benchmarks.train_step import Step
 
@@ -15,6 +19,7 @@ CASES = [
     ("convnet", (64, 3, 64, 64)),
     ("cspdarknet-tiny", (64, 3, 64, 64)),
     ("cspdarknet-tiny", (32, 3, 256, 320)),
+    ("yolo-cspdarknet-tiny", (32, 3, 240, 304)),
 ]
 CALLS = 5  # between two waits for the GPU, so that the waiting itself hardly counts
 
@@ -58,9 +63,9 @@ def neuron(shape, dtype):
 
 
 def training_step(name, shape):
-    contenders = {}
+    contenders, task = {}, DetectorStep if name.startswith("yolo") else Step
     for kind in ("fsn", "relu", "lif"):
-        step = partial(Step, {"name": name, "neuron": kind}, shape, bfloat16=True, device="cuda")
+        step = partial(task, {"name": name, "neuron": kind}, shape, bfloat16=True, device="cuda")
         contenders[f"{kind}, eager"] = step()
         contenders[f"{kind}, graph"] = graphed(step())
     times = gpu_race(contenders)
@@ -81,11 +86,25 @@ def spike_mode(name, shape):
     return {"Network, input": f"{name}, {'×'.join(map(str, shape))}", **inference_costs(times)}
 
 
+def event_lists(count, samples=32):
+    limits = torch.tensor([samples, 304, 240, 200_000, 2], device="cuda")
+    events = (torch.rand(count, 5, device="cuda") * limits).long() % limits
+    coords = events[:, :4] // limits.new_tensor([1, 1, 1, 1000])
+    mestor = partial(crest.MESTOR((304, 240)).batch, events, samples)
+    times = gpu_race({"`MESTOR.batch` (ms)": mestor, "STC (ms)": stc_both_passes(coords)})
+    return {"Events": count, **{name: seconds * 1e3 for name, seconds in times.items()}}
+
+
 if __name__ == "__main__":
+    if not torch.cuda.is_available():
+        sys.exit("this benchmark needs a CUDA GPU")
+    subprocess.run([sys.executable, "-m", "pytest", "-k", "cuda or gpu"], check=True)
     save(
         "gpu",
         where=machine(gpu=True),
         neuron=[neuron(s, d) for d in (torch.float32, torch.bfloat16) for s in SHAPES],
         step=[training_step(*case) for case in CASES],
         spikes=[spike_mode(*case) for case in CASES],
+        st_iou=[loss_row(*case, gpu_race(box_losses(*case, "cuda"))) for case in LOSS_CASES],
+        events=[event_lists(count) for count in (300_000, 3_000_000)],
     )

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import statistics
 import sys
 import time
@@ -50,6 +51,18 @@ def bytes_kept(function, parameters=()):
         function()
     weights = {parameter.untyped_storage().data_ptr() for parameter in parameters}
     return sum(size for address, size in kept.items() if address not in weights)
+
+
+def peak_megabytes(function):
+    """How far ``function`` raises the memory of this process, which should be fresh. Linux only."""
+
+    def kilobytes(field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = kilobytes("VmRSS")
+    function()
+    return (kilobytes("VmHWM") - before) / 1e3
 
 
 def percent_spread(fractions):

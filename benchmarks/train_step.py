@@ -32,9 +32,12 @@ class Step:
     def __call__(self):
         self.optimizer.zero_grad()
         with torch.autocast(**self.autocast):
-            loss = torch.nn.functional.cross_entropy(self.forward(self.frames), self.labels)
+            loss = self.loss(self.forward(self.frames))
         loss.backward()
         self.optimizer.step()
+
+    def loss(self, output):
+        return torch.nn.functional.cross_entropy(output, self.labels)
 
     def memory(self):
         return bytes_kept(self, self.model.parameters())

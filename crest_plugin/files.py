@@ -1,5 +1,6 @@
 """Where files go: whole or not at all, never over earlier results unasked, or into the cache."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -21,9 +22,14 @@ def atomic_path(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=_DRAFT_PREFIX) as folder:
         draft = Path(folder, path.name)
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
+        try:
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())  # or a power cut could keep the name and lose the bytes
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise OSError(f"no room for {path} ({error.strerror}); free some space") from error
         draft.replace(path)
 
 

@@ -82,8 +82,8 @@ class ComposedStreets(BoxDataset):
     def _placed(self, row: int, rng: np.random.Generator) -> Placed:
         events = self.crops.events(row)
         size = np.array([events[axis].max(initial=0) + 1 for axis in "xy"])
-        x, y = corner = rng.integers(np.subtract(self.sensor_size[:2], size) + 1)
-        return row, x, y, *(corner + size)
+        x, y = rng.integers(np.subtract(self.sensor_size[:2], size) + 1)
+        return row, x, y, x + size[0], y + size[1]
 
     def _moved(self, crop: Placed) -> np.ndarray:
         events = self.crops.events(crop[0])

@@ -9,7 +9,7 @@ DOMAIN = "crest"
 _WEIGHT_LIMIT = 127
 _BIAS_LIMIT = 2**23  # so that a float32 still holds the sum's every unit
 # Below these divisors an odd number is too coarse a scale; above, float32 cannot divide by it.
-_LEAST_DIVISOR, _GREATEST_DIVISOR = 15, 2**16 - 1
+_LEAST_DIVISOR, _GREATEST_DIVISOR = 15, 2**15 - 1
 
 
 class IntegerSynapses(nn.Module):
@@ -71,8 +71,8 @@ class IntegerSynapses(nn.Module):
                 version=1,
             )
         sums = self._sums(x.double(), self.weight.double()) / self.quantum  # whole, and exact
-        shape = (-1, *[1] * (self.weight.ndim - 2))
-        return (sums.to(x.dtype) + (self.bias + 0.5).view(shape)) * self.unit.view(shape)
+        channels = (-1, *[1] * (self.weight.ndim - 2))
+        return (sums.to(x.dtype) + (self.bias + 0.5).view(channels)) * self.unit.view(channels)
 
     def _sums(self, x: Tensor, weight: Tensor) -> Tensor:
         if not self.geometry:

@@ -75,7 +75,9 @@ class _Lowering:
         for output in node.output:
             start, stop = stop, stop + self._shapes[output][1]
             own = [self._constant(self.constants[name][start:stop]) for name in whole.input[1:]]
-            yield helper.make_node("Synapses", [whole.input[0], *own], [output], domain=DOMAIN, **settings)
+            yield helper.make_node(
+                "Synapses", [whole.input[0], *own], [output], domain=DOMAIN, **settings
+            )
 
     def _constant(self, array: Any) -> str:
         self.constants[name := next(self._names)] = np.asarray(array)
@@ -111,7 +113,9 @@ class _Lowering:
             sums = self._add(f"{operator}Integer", x, weight, **geometry)
             sums = self._add("Cast", sums, to=TensorProto.FLOAT)
         else:
-            sums = self._add(operator, x, self._add("Cast", weight, to=TensorProto.FLOAT), **geometry)
+            sums = self._add(
+                operator, x, self._add("Cast", weight, to=TensorProto.FLOAT), **geometry
+            )
         sums = self._add("Add", sums, (bias + 0.5).astype(np.float32).reshape(shape))
         potentials = self._add("Mul", sums, unit.reshape(shape))
         return self._add("Transpose", potentials, perm=[0, 3, 1, 2]) if by_patches else potentials

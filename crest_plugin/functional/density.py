@@ -15,30 +15,31 @@ def box_density(maps: Tensor, boxes: Tensor, image_index: Tensor) -> Tensor:
     gradient. It is in float64, where a small box is not lost in the table's large sums.
     """
     height, width = maps.shape[1:]
-    boxes = boxes.double()
-    columns, column_weights = _taps(boxes[:, 0::2], width)
-    rows, row_weights = _taps(boxes[:, 1::2], height)
+    edges = boxes.T.contiguous().double()  # with the boxes last, every operation is vectorised
+    columns, column_weights = _taps(edges[0::2], width)
+    rows, row_weights = _taps(edges[1::2], height)
     entries = _table_entries(maps, image_index, rows, columns)
-    integral = ((entries * column_weights[:, None]).sum(2) * row_weights).sum(1)
-    area = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    integral = ((entries * column_weights).sum(1) * row_weights).sum(0)
+    x1, y1, x2, y2 = edges
+    area = (x2 - x1) * (y2 - y1)
     return integral / torch.where(area > _LEAST_AREA, area, torch.inf)
 
 
 def _taps(edges: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The four lines of the table around two edges ``[M, 2]``, and their signed weights."""
+    """The four lines of the table around two edges ``[2, M]``, and their signed weights."""
     edges = edges.clamp(0, size)
     before = edges.detach().nan_to_num().long().clamp(max=size - 1)
-    low, high = (edges - before).unbind(1)
-    return torch.cat([before, before + 1], 1), torch.stack([low - 1, 1 - high, -low, high], 1)
+    low, high = edges - before
+    return torch.cat([before, before + 1]), torch.stack([low - 1, 1 - high, -low, high])
 
 
 def _table_entries(maps: Tensor, image_index: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """``[M, 4, 4]``: the sum of each box's map above ``rows`` and left of ``columns``."""
+    """``[4, 4, M]``: the sum of each box's map above ``rows`` and left of ``columns``."""
     if maps.is_cpu and is_plain_memory(maps) and is_plain_memory(rows) and not maps.requires_grad:
         from crest_plugin.functional.density_kernel import table_entries  # imports Numba
 
         maps = maps.float() if maps.is_floating_point() and maps.itemsize < 4 else maps
-        arrays = (tensor.numpy() for tensor in (maps, image_index, rows, columns))
+        arrays = (tensor.numpy() for tensor in (maps, image_index, image_index.argsort(), rows, columns))
         return torch.from_numpy(table_entries(*arrays))
     table = torch.nn.functional.pad(maps.double(), (1, 0, 1, 0)).cumsum(1).cumsum(2)
-    return table[image_index[:, None, None], rows[:, :, None], columns[:, None]]
+    return table[image_index, rows[:, None], columns]

@@ -6,19 +6,22 @@ from numba import njit, uint64
 
 @njit(cache=True, nogil=True)
 def table_entries(
-    maps: np.ndarray, image_index: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    maps: np.ndarray, image_index: np.ndarray, order: np.ndarray, rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """``[M, 4, 4]``: the sum of each box's map above its ``rows`` and left of its ``columns``."""
-    entries = np.empty((len(image_index), 4, 4))
+    """``[4, 4, M]``: the sum of each box's map above its ``rows`` and left of its ``columns``.
+
+    ``order`` sorts the boxes by their image.
+    """
+    entries = np.empty((4, 4, len(image_index)))
     table = np.zeros((maps.shape[1] + 4, maps.shape[2] + 1))
     built = -1
-    for box in np.argsort(image_index):
+    for box in order:
         if image_index[box] != built:
             built = image_index[box]
             _fill(table, maps[built])
         for i in range(4):
             for j in range(4):
-                entries[box, i, j] = table[rows[box, i], columns[box, j]]
+                entries[i, j, box] = table[uint64(rows[i, box]), uint64(columns[j, box])]
     return entries
 
 

@@ -48,11 +48,11 @@ def mestor_batch(
 
     edges = torch.stack([age > step * window / n_time_bins for step in range(1, ST_STEPS + 1)])
     counts = counted(edges.sum(0), ST_STEPS + 1)  # the newest bins first, then all earlier ones
-    scaled = [_scaled(counts[:, step, None]) for step in range(min(ST_STEPS, n_time_bins))]
+    scaled = [_scaled(counts[:, step, None], 1) for step in range(min(ST_STEPS, n_time_bins))]
     total = counts.sum(1, keepdim=True)
     channels = [
         _continuous(scaled),
-        *((_scaled(total), scaled[0]) if normalize else (total, counts[:, :1])),
+        *((_scaled(total), _scaled(counts[:, :1])) if normalize else (total, counts[:, :1])),
     ]
     if polarity_bins:
         bins_back = (age * polarity_bins / torch.where(window > 0, window, 1)).ceil()
@@ -82,13 +82,13 @@ def _areas(old: int, new: int, like: Tensor) -> Tensor:
     return covered.diff(dim=0) * (new / old)
 
 
-def _scaled(counts: Tensor) -> Tensor:
-    """Each sample's counts over its harmonic mean without the largest, saturating at 1."""
+def _scaled(counts: Tensor, full_scale: float = FULL_SCALE) -> Tensor:
+    """Counts that reach 1 at ``full_scale`` times their harmonic mean without the largest."""
     flat = counts.flatten(1)
     active, largest = (flat > 0).sum(1), flat.amax(1).clamp(min=1).double()
     reciprocals = ((flat > 0) / flat.clamp(min=1)).sum(1, dtype=torch.float64)
     typical = torch.where(active < 2, largest, (active - 1) / (reciprocals - 1 / largest))
-    return (counts * (1 / (FULL_SCALE * typical)).float().view(-1, 1, 1, 1)).clamp_(max=1)
+    return (counts * (1 / (full_scale * typical)).float().view(-1, 1, 1, 1)).clamp_(max=1)
 
 
 def _continuous(newest_first: list[Tensor]) -> Tensor:

@@ -5,13 +5,17 @@ They are made of operations that pass spikes on, so they run under ``crest.spiki
 """
 
 import math
+from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from crest_plugin.functional.rows import add_rows, take_rows
 from crest_plugin.functional.voxels import Rules, Voxels, uncounted
+
+_BLOCK = 2**18  # values gathered at a time, which stay in the cache until they are added
 
 
 class SparseConv(nn.Module):
@@ -28,10 +32,7 @@ class SparseConv(nn.Module):
 
     def forward(self, features: Tensor, rules: Rules, outputs: int) -> Tensor:
         """``[outputs, out_channels]`` from ``features`` ``[V, in_channels]``."""
-        currents = _currents(features, self.weight.unbind(), rules)
-        with uncounted():  # each synapse's accumulate is this addition
-            total = currents.new_zeros(outputs, currents.shape[1])
-            return add_rows(total, rules.targets, currents)
+        return _summed(features, self.weight.unbind(), rules, outputs)
 
 
 class SubmanifoldConv(SparseConv):
@@ -44,12 +45,28 @@ class SubmanifoldConv(SparseConv):
     def forward(self, features: Tensor, voxels: Voxels) -> Tensor:  # type: ignore[override]
         """``[V, out_channels]`` from ``features`` ``[V, in_channels]``."""
         rules, taps = voxels.neighbours(self.dilation), self.weight.unbind()
-        centre, currents = linear(features, taps[13]), _currents(features, taps, rules)
-        with uncounted():
-            return add_rows(centre, rules.targets, currents)
+        return _summed(features, taps, rules, len(voxels), linear(features, taps[13]))
 
 
-def _currents(features: Tensor, taps: tuple[Tensor, ...], rules: Rules) -> Tensor:
-    parts = take_rows(features, rules.sources).split(rules.counts)
-    used = [tap for tap, count in enumerate(rules.counts) if count] or [0]
-    return torch.cat([linear(parts[tap], taps[tap]) for tap in used])
+def _summed(
+    features: Tensor,
+    taps: tuple[Tensor, ...],
+    rules: Rules,
+    outputs: int,
+    total: Tensor | None = None,
+) -> Tensor:
+    """``total``, or zeros, plus what each pair of ``rules`` carries."""
+    # The backward pass of each gather costs a whole input, so training makes only one.
+    in_blocks = features.is_cpu and not features.requires_grad
+    block = max(1, _BLOCK // features.shape[1] if in_blocks else len(rules.sources))
+    stops = list(accumulate(rules.counts))
+    for start in range(0, stops[-1], block):
+        own = slice(start, start + block)
+        counts = np.diff(np.clip(stops, own.start, own.stop), prepend=start).tolist()
+        parts = take_rows(features, rules.sources[own]).split(counts)
+        currents = [linear(parts[tap], taps[tap]) for tap, count in enumerate(counts) if count]
+        with uncounted():  # each synapse's accumulate is this addition
+            joined = torch.cat(currents) if len(currents) > 1 else currents[0]
+            total = joined.new_zeros(outputs, joined.shape[1]) if total is None else total
+            total = add_rows(total, rules.targets[own], joined)
+    return features.new_zeros(outputs, len(taps[0])) if total is None else total

@@ -1,7 +1,7 @@
 """GIF and MP4 files, written frame by frame."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +31,42 @@ def animation(
     def add(image: Image.Image) -> None:
         nonlocal is_empty
         is_empty = False
-        encoder.write(np.array(image.convert("RGBA").crop((0, 0, *even))))
+        with _encoding(draft):
+            encoder.write(np.array(image.convert("RGBA").crop((0, 0, *even))))
 
     with atomic_path(path) as draft:
         if path.suffix.lower() == ".gif":
             encoder: Any = gif.Encoder(draft, even, rate, 90, True)
         else:
             encoder = mp4.Encoder(draft, even, rate, 20.0, "veryfast", "none", "baseline")
-        with encoder:
+        try:
             yield add
             if is_empty:
                 add(Image.new("RGB", size, "white"))
+        except BaseException:
+            with suppress(Exception):  # its complaint about an unfinished file would hide the cause
+                encoder.__exit__(None, None, None)
+            raise
+        with _encoding(draft):
+            encoder.__exit__(None, None, None)
+        _check_room(draft)  # the video encoder passes over writes that fail
+
+
+@contextmanager
+def _encoding(draft: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # faery raises the base class itself
+        _check_room(draft)
+        raise OSError(f"{draft.name} could not be encoded ({error}); try another format") from error
+
+
+def _check_room(draft: Path) -> None:
+    """Raise ``OSError`` if the file could not have grown."""
+    with draft.open("ab") as file:
+        size = file.tell()
+        file.write(bytes(2**16))
+        file.truncate(size)
 
 
 def enlarged_size(size: Sequence[int]) -> tuple[int, int]:

@@ -115,8 +115,9 @@ def read_yolo_classes(path: Path) -> list[str]:
 @contextmanager
 def _blaming(path: Path, kind: str, *others: type[Exception]) -> Iterator[None]:
     usual = (ValueError, TypeError, LookupError, AttributeError, ElementTree.ParseError)
+    caught: tuple[type[Exception], ...] = (*usual, *others)
     try:
         yield
-    except (*usual, *others) as error:
+    except caught as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is no sound {kind} label file ({cause}); mend it") from error

@@ -59,7 +59,9 @@ def named_columns(names: Iterable[str]) -> dict[str, str] | None:
     return {f: own[0] for f, own in found.items()} if {*map(len, found.values())} == {1} else None
 
 
-def events_of(blocks: Iterable[Block], path: Path, hints: Hints) -> Iterator[np.ndarray]:
+def events_of(
+    blocks: Iterable[Block], path: Path, hints: Hints, is_text: bool = False
+) -> Iterator[np.ndarray]:
     """Each block as events. The first decides the columns and the unit."""
     names, unit = None, hints.time_unit
     for block in blocks:
@@ -75,7 +77,11 @@ def events_of(blocks: Iterable[Block], path: Path, hints: Hints) -> Iterator[np.
                 )
         if not np.isin(columns["p"], (-1, 0, 1)).all():
             raise ValueError(f"in {path}, p must be 0 and 1, or -1 and 1; check the column order")
-        unit = unit or _stated_unit(names["t"]) or _evident_unit(columns, path)
+        unit = (
+            unit
+            or _stated_unit(names["t"])
+            or _evident_unit(columns, path, is_text or names["t"] != "t")
+        )
         yield as_events(columns | {"t": _in_microseconds(columns["t"], unit)}, path)
 
 
@@ -116,13 +122,16 @@ def _stated_unit(name: str) -> str | None:
     return next((key for key in _UNITS if unit and re.fullmatch(_UNITS[key], unit)), None)
 
 
-def _evident_unit(columns: Block, path: Path) -> str:
-    """Cameras count µs. So whole numbers are µs, and numbers that need six decimals are seconds."""
+def _evident_unit(columns: Block, path: Path, may_doubt: bool) -> str:
+    """Cameras count µs. So whole numbers are µs, and numbers that need six decimals are seconds.
+
+    An array called t is in Tonic's convention. Other whole numbers must also give a likely rate.
+    """
     t = columns["t"]
     if not _has_decimals_beyond(t, 0):
         if t.max(initial=0) > 1e17:  # nanoseconds since 1970
             return "ns"
-        if len(t) < _ENOUGH_TO_DOUBT or _is_a_cameras_rate(columns):
+        if not may_doubt or len(t) < _ENOUGH_TO_DOUBT or _is_a_cameras_rate(columns):
             return "us"
     elif _has_decimals_beyond(t, 3) and not _has_decimals_beyond(t, 6):
         return "s"
@@ -146,7 +155,8 @@ def _is_a_cameras_rate(columns: Block) -> bool:
     t = columns["t"]
     rate = len(t) / max(float(t.max()) - float(t.min()), 1) * 1e6
     pixels = (float(columns["x"].max()) + 1) * (float(columns["y"].max()) + 1)
-    return _SLOWEST <= rate <= max(1e6, _FASTEST_PIXEL * pixels)
+    is_whole_thousands = not (t % 1000).any()
+    return _SLOWEST <= rate <= max(1e6, _FASTEST_PIXEL * pixels) and not is_whole_thousands
 
 
 def _in_microseconds(t: np.ndarray, unit: str) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 from crest_plugin.readers.arrays import EVUAV_COLUMNS, numpy_arrays
 from crest_plugin.readers.columns import Hints, events_of
 
+_LONGEST = 3600 * 10**6  # µs
+
 
 def read_evuav(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The events in order of time, and each one's target id, which is 0 for background."""
@@ -19,6 +21,8 @@ def read_evuav(path: Path) -> tuple[np.ndarray, np.ndarray]:
         )
     table = table.take(np.argsort(table["t"], kind="stable"))
     (events,) = events_of([{name: table[name] for name in "xytp"}], path, Hints(time_unit="ms"))
+    if len(events) and not 0 <= events["t"][0] <= events["t"][-1] < _LONGEST:
+        raise ValueError(f"in {path}, t must be milliseconds from 0, for at most an hour")
     # The label decides; a target that was given no id gets one of its own.
     ids = np.where(table["name"] != 0, table["name"].astype(np.int16), np.iinfo(np.int16).max)
     return events, ids * (table["label"] != 0)

@@ -22,8 +22,8 @@ class Seekable(Protocol):
 def between(source: Seekable, start: int, stop: int) -> np.ndarray:
     """The events with start ≤ t < stop. They may be out of order by some thousand places."""
 
-    def typical_time(row: int) -> float:
-        return float(np.median(source.times(slice(row, row + 9))))  # one stray time cannot mislead
+    def typical_time(row: int) -> int:
+        return int(np.median(source.times(slice(row, row + 9))))  # one stray time cannot mislead
 
     rows = range(0, len(source), _BLOCK)
     first, last = (bisect_left(rows, time, key=typical_time) for time in (start, stop))

@@ -33,7 +33,7 @@ def open_text(path: Path, hints: Hints) -> Recording:
         raise ValueError(
             f"{path} has no events: it needs UTF-8 text with a line of four numbers for each"
         )
-    blocks = lambda: events_of(_blocks(path, dialect), path, hints)  # noqa: E731
+    blocks = lambda: events_of(_blocks(path, dialect), path, hints, is_text=True)  # noqa: E731
     return Recording(path, blocks, dialect.sensor_size)
 
 
@@ -53,13 +53,20 @@ def _dialect(path: Path) -> _Dialect | None:
         cells = re.split(r"[;\s|]+", line.strip().strip(";"))
         has_decimal_comma = len(cells) >= 4 and not any(cell.endswith(",") for cell in cells)
         count = len(_numbers(line, has_decimal_comma) or ())
-        # A damaged first event is no title, and must not be passed over as one.
-        if count >= 4 or (count == 3 and skipped + 1 < len(lines)):
+        if count >= 4:
+            # A damaged first event is no title, so reading starts with it and names it.
+            while skipped and _is_mostly_numbers(lines[skipped - 1], has_decimal_comma):
+                skipped -= 1
             above = [line for line in lines[:skipped] if line.strip(" ,;\t\n")]
             size = _numbers(above[0], False) if above else None  # as E2VID's files start
             sensor_size = (int(size[0]), int(size[1])) if size and _is_size(size) else None
             return _Dialect(skipped, has_decimal_comma, _names(above, count), sensor_size)
     return None
+
+
+def _is_mostly_numbers(line: str, has_decimal_comma: bool) -> bool:
+    cells = _plain(line, has_decimal_comma).partition("#")[0].split()
+    return sum(_numbers(cell, False) is not None for cell in cells) > max(2, len(cells) / 2)
 
 
 def _is_size(numbers: list[float]) -> bool:

@@ -49,7 +49,7 @@ class Classification(Task):
         )
         longest = max((int(t.max() - t.min()) + 1 for t in times if len(t)), default=None)
         period = fitted["mestor"]["duration"] or longest
-        return fitted | {"prediction": {"period": period and math.ceil(period)}}
+        return fitted | {"prediction": {"period": period and 1000 * math.ceil(period / 1000)}}
 
     @staticmethod
     def parts(

@@ -17,6 +17,7 @@ _REACHES = {
     12: (50, 250, 1000, 8000),
     24: (100, 500, 8000),
     48: (250, 8000),
+    96: (100, 8000),
     3 * 2**15: (50,),  # the whole frame
 }
 _SIDES, _MILLISECONDS = np.array([(s, ms) for s in _REACHES for ms in _REACHES[s]]).T
@@ -36,21 +37,25 @@ class EventFeatures:
     Args:
         sensor_size: ``(W, H)`` or Tonic's ``(W, H, P)``.
         counts: Add the logarithm of the count, and the share of ON, among the event's neighbours
-            at 20 scales, from one pixel to the whole frame and from 20 ms to 16 s. ``False`` adds
-            x, y and t instead, as in the EV-UAV paper.
+            at 22 scales, from one pixel to the whole frame and from 20 ms to 16 s.
+        axes: Add the event's place along these of ``"xyt"``. The EV-UAV paper takes all three, and
+            no counts.
     """
 
     sensor_size: tuple[int, ...]
     counts: bool = True
+    axes: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sensor_size", sides_of("sensor_size", self.sensor_size))
         one_of("counts", self.counts, (True, False))
+        for axis in self.axes:
+            one_of("each of axes", axis, "xyt")
 
     @property
     def n_channels(self) -> int:
         """The number of columns after the first four."""
-        return 1 + (2 * len(_SCALES) if self.counts else 3)
+        return 1 + len(self.axes) + 2 * len(_SCALES) * self.counts
 
     def __call__(self, events: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """The features of ``events[rows]``, whose neighbours are counted among all ``events``."""
@@ -64,9 +69,9 @@ class EventFeatures:
         p = events["p"] > 0
         t -= t.min()
         features[:, 1:5] = np.column_stack([x[rows], y[rows], t[rows] // 1000, p[rows]])
+        shares = features[:, 1:4] / (*self.sensor_size[:2], max(WINDOW, t.max() + 1) / 1000)
+        features[:, 5 : 5 + len(self.axes)] = shares[:, ["xyt".index(axis) for axis in self.axes]]
         if not self.counts:
-            extent = (*self.sensor_size[:2], max(WINDOW, t.max() + 1))
-            features[:, 5:] = np.column_stack([x[rows], y[rows], t[rows]]) / extent
             return features
 
         from crest_plugin.functional.counts_kernel import count_neighbours  # imports Numba
@@ -81,7 +86,7 @@ class EventFeatures:
         total, on = both = count_neighbours(x, y, t, p, _SCALES, wanted)
         on /= total
         np.minimum(np.log(total, out=total) / _FULL_SCALE[:, None], 1, out=total)
-        features[places, 5:] = both.reshape(-1, len(wanted)).T
+        features[places, 5 + len(self.axes) :] = both.reshape(-1, len(wanted)).T
         return features
 
     def _check(self, events: np.ndarray) -> None:

@@ -23,6 +23,10 @@ SMALL_GEN1 = [
     ),
     *("model.levels=[8]", "model.coarsest=16", "mestor.output_size=[30,38]", "augment.mosaic=0"),
 ]
+SMALL_SEGMENTER = [
+    *("epochs=12", "frozen_norm_epochs=4", "learning_rate=0.04", "model.widths=[8,8]"),
+    'features.axes=""',
+]
 
 
 def sets(*settings):
@@ -39,7 +43,7 @@ def gen1(tmp_path):
 @pytest.fixture
 def evuav(tmp_path):
     for seed, split in enumerate(["train"] * 6 + ["val", "val", "test"]):
-        write_evuav(tmp_path / "evuav" / split / f"{seed}.npz", seed)
+        write_evuav(tmp_path / "evuav" / split / f"{seed}.npz", seed, span=500_000)
     return tmp_path / "evuav"
 
 
@@ -75,13 +79,7 @@ def test_a_detector_trains_on_pedro(crest_command, real_data, tmp_path):
 
 def test_a_segmenter_from_training_to_trajectories(crest_command, evuav, tmp_path):
     run, out = tmp_path / "run", tmp_path / "found"
-    changes = sets(
-        "epochs=12",
-        "frozen_norm_epochs=3",
-        "batch_size=2",
-        "learning_rate=0.03",
-        "model.widths=[8,8]",
-    )
+    changes = sets(*SMALL_SEGMENTER, "batch_size=2")
     crest_command("train", "evuav", "--data", evuav, "--out", run, *changes)
     scores = json.loads(crest_command("eval", run, "--data", evuav, "--spiking", "--json"))
     assert scores["iou"] > 0.9
@@ -93,17 +91,17 @@ def test_a_segmenter_from_training_to_trajectories(crest_command, evuav, tmp_pat
         np.load(evuav / "test/8.npz")["ev"]["label"],
     )
     assert (labels & true).sum() / (labels | true).sum() == pytest.approx(scores["iou"], abs=0.01)
-    assert 20 <= len(np.load(out / "boxes.npy")) < 40
+    assert 10 <= len(np.load(out / "boxes.npy")) < 20
     assert Image.open(out / "trajectories.png").size == (800, 550)
 
 
 @pytest.mark.parametrize(
     ("recipe", "changes"),
     [
-        ("evuav", ["model.widths=[4]"]),
+        ("evuav", [*SMALL_SEGMENTER, "batch_size=2"]),
         (
             "evuav-boxes",
-            ["model.widths=[4,8]", "model.coarsest=4", "model.neck=8", "validation_samples=9"],
+            ["model.widths=[4,8]", "model.coarsest=4", "model.neck=8", "augment.crop_size=32"],
         ),
     ],
 )
@@ -111,10 +109,10 @@ def test_two_processes_log_the_scores_of_all_validation_samples(
     crest_command, evuav, tmp_path, recipe, changes
 ):
     changes = sets(
-        *changes, "epochs=3", "batch_size=6", "learning_rate=0.1", "frozen_norm_epochs=1"
+        "epochs=2", "batch_size=6", "learning_rate=0.1", "frozen_norm_epochs=1", *changes
     )
     arguments = ["train", recipe, "--data", evuav, "--out", tmp_path / "run", *changes]
-    options = ["--accelerator=cpu", "--devices=2", "--set=validation_samples=40"]
+    options = ["--accelerator=cpu", "--devices=2"]
     subprocess.run([sys.executable, "-m", "crest_plugin", *arguments, *options], check=True)
     last = json.loads((tmp_path / "run/run.json").read_text())["history"][-1]
     scores = json.loads(

@@ -4,8 +4,8 @@ from expelliarmus import Wizard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crest_plugin import read_events
 from crest_plugin.datasets import NCARS
-from crest_plugin.readers.dat import read_dat
 
 RECORD = np.array([7, 3 | 5 << 14 | 1 << 28], "<u4").tobytes()
 
@@ -22,7 +22,7 @@ def test_real_files_read_as_expelliarmus_reads_them(real_data):
 @pytest.mark.parametrize("header", [b"", b"% a\n% b\n\0\x08", b"% a\r\n\x0c\x08"])
 def test_record_layout(tmp_path, header):
     (tmp_path / "a.dat").write_bytes(header + RECORD)
-    assert read_dat(tmp_path / "a.dat").tolist() == [(3, 5, 7, 1)]
+    assert read_events(tmp_path / "a.dat").tolist() == [(3, 5, 7, 1)]
 
 
 @pytest.mark.parametrize(
@@ -30,8 +30,8 @@ def test_record_layout(tmp_path, header):
 )
 def test_damaged_files_are_named(tmp_path, content):
     (tmp_path / "a.dat").write_bytes(content)
-    with pytest.raises(ValueError, match=r"a\.dat is cut short"):
-        read_dat(tmp_path / "a.dat")
+    with pytest.raises(ValueError, match=r"a\.dat is (cut short|empty)"):
+        read_events(tmp_path / "a.dat")
 
 
 @given(st.lists(st.sampled_from([b"% ", b"\n", b"\0", b"\x08", b"\xff", RECORD])).map(b"".join))
@@ -39,7 +39,7 @@ def test_any_bytes_are_read_or_refused(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "fuzz.dat"
     path.write_bytes(content)
     try:
-        outcome = len(read_dat(path)) * 8 <= len(content)
+        outcome = len(read_events(path)) * 8 <= len(content)
     except ValueError as error:
         outcome = "fuzz.dat" in str(error)
     assert outcome

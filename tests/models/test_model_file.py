@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -9,6 +10,8 @@ from torch.utils.data import default_collate
 import crest_plugin as crest
 from crest_plugin.datasets import NCARS
 from crest_plugin.models.model_file import BUNDLED, Card, save
+from crest_plugin.training.evaluate import evaluate
+from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
 
 SCORES_OF_FORMAT_1 = [0.1373641, -0.2273702, 0.1001029, -0.2423943]
@@ -64,11 +67,22 @@ def test_a_run_folder_with_a_bundled_name_is_not_guessed_at(tmp_path, monkeypatc
     assert crest.load("./ncars").card.network == CARD.network
 
 
-def test_the_bundled_model_is_small_and_is_its_recipes():
-    assert (BUNDLED / "ncars.safetensors").stat().st_size <= 4_000_000
-    model, recipe = crest.load("ncars"), read_recipe("ncars")
+@pytest.mark.parametrize("name", ["ncars", "evuav", "evuav-boxes"])
+def test_a_bundled_model_is_small_and_is_its_recipes(name):
+    assert (BUNDLED / f"{name}.safetensors").stat().st_size <= 4_000_000
+    model, recipe = crest.load(name), read_recipe(name)
     assert model.card.network.items() >= recipe.model.items()
-    assert model.transform == crest.MESTOR(None, **recipe.mestor)
+    settings = recipe.mestor | recipe.features
+    assert model.transform == type(model.transform)(model.transform.sensor_size, **settings)
+
+
+@pytest.mark.parametrize(("name", "key"), [("evuav", "iou"), ("evuav-boxes", "map50")])
+def test_the_bundled_models_find_real_drones(real_data, tmp_path, name, key):
+    table = np.load(real_data / "ev-uav/val/val_020.npz")["ev"]
+    (tmp_path / "val").mkdir()
+    np.savez(tmp_path / "val/a.npz", ev=table[table["t"] < (8000 if name == "evuav" else 1000)])
+    scores = evaluate(name, tmp_path, "val", True, Hardware("cpu"))
+    assert min(scores[key], scores["pd"]) > 0.8
 
 
 def test_the_bundled_model_tells_real_cars_from_background(real_data):

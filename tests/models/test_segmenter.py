@@ -5,7 +5,7 @@ import crest_plugin as crest
 from crest_plugin.transforms.event_features import EventFeatures
 from tests.recordings import noise
 
-TRANSFORM = EventFeatures((90, 20), counts=False)
+TRANSFORM = EventFeatures((90, 20), counts=False, axes="xyt")
 
 
 def rows_of(seed, recording=0, span=60_000):

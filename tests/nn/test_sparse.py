@@ -6,6 +6,7 @@ import crest_plugin as crest
 from crest_plugin.functional import rows, sites
 from crest_plugin.functional.sites import Sites
 from crest_plugin.functional.voxels import Voxels
+from crest_plugin.nn import sparse
 from crest_plugin.nn.sparse import SparseConv, SubmanifoldConv
 
 SHAPE, STRIDE = (2, 6, 8, 12), (2, 2, 4)
@@ -29,11 +30,11 @@ def dense(features, voxels, shape):
     return volume.index_put(tuple(voxels.coords.T), features).movedim(-1, 1)
 
 
-def assert_equal_both_ways(sparse, volume, voxels, inputs):
+def assert_equal_both_ways(result, volume, voxels, inputs):
     expected = volume.movedim(1, -1)[tuple(voxels.coords.T)]
-    torch.testing.assert_close(sparse, expected)
+    torch.testing.assert_close(result, expected)
     upstream = torch.randn_like(expected)
-    gradients = [torch.autograd.grad(result, inputs, upstream) for result in (sparse, expected)]
+    gradients = [torch.autograd.grad(side, inputs, upstream) for side in (result, expected)]
     torch.testing.assert_close(*gradients)
 
 
@@ -51,6 +52,13 @@ def test_submanifold_equals_conv3d(voxels, dilation):
     kernel = conv.weight.permute(1, 2, 0).unflatten(2, (3, 3, 3))
     volume = conv3d(dense(x, voxels, SHAPE), kernel, padding=dilation, dilation=dilation)
     assert_equal_both_ways(conv(x, voxels), volume, voxels, [x, conv.weight])
+
+
+def test_blocks_that_cut_through_taps_give_the_same(voxels, monkeypatch):
+    x = features_on(voxels, 3)
+    conv = SubmanifoldConv(3, 5).to(x)
+    monkeypatch.setattr(sparse, "_BLOCK", 100)
+    torch.testing.assert_close(conv(x.detach(), voxels), conv(x, voxels))
 
 
 def test_strided_and_inverse_equal_conv3d_and_its_transpose(voxels):
@@ -76,6 +84,8 @@ def test_accumulates_are_each_spike_times_the_synapses_that_it_reaches():
 
     # Levels 3, 1 and 7 have 2, 1 and 3 spikes. The first two voxels are neighbours.
     report = crest.profile(
-        Net(crest.FSN(3, 8.0), SubmanifoldConv(1, 4)), torch.tensor([[[3.0], [1], [7]]]), batch_dim=0
+        Net(crest.FSN(3, 8.0), SubmanifoldConv(1, 4)),
+        torch.tensor([[[3.0], [1], [7]]]),
+        batch_dim=0,
     )
     assert (report.accumulates, report.macs) == ((2 * 2 + 1 * 2 + 3) * 4, 0)

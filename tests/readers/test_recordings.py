@@ -2,8 +2,13 @@ import faery
 import numpy as np
 import pytest
 from expelliarmus import Wizard
+from hypothesis import given
+from hypothesis import strategies as st
 
 import crest_plugin as crest
+from crest_plugin.readers import dat
+from crest_plugin.readers.recordings import SUFFIXES, open_recording
+from tests.recordings import noise, write_dat
 
 EVENTS = np.array(
     [(3, 5, 7, 1), (300, 2, 2**33, -1)], [("x", "i8"), ("y", "u2"), ("t", "f8"), ("p", "i1")]
@@ -17,6 +22,8 @@ EXPECTED = [(3, 5, 7, 1), (300, 2, 2**33, 0)]
         ("evt2.raw", 521_252, (640, 480)),
         ("evt3_sample.raw", 219_596, (1280, 720)),
         ("davis.aedat4", 117_667, (346, 260)),
+        ("dvs128.aedat", 19_182, (128, 128)),
+        ("events_chunk.txt", 50_000, (240, 180)),
         ("sample_nmnist.bin", 4_325, (34, 34)),
     ],
 )
@@ -51,8 +58,8 @@ def test_numpy_files_in_each_usual_form(tmp_path):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"t": [0.001, 0.002]}, "t must be whole microseconds"),
-        ({"t": [0, np.nan]}, "t must be whole microseconds"),
+        ({"t": [0.001, 0.002]}, "is ambiguous"),
+        ({"t": [0, np.nan]}, "t holds NaN"),
         ({"x": [0, 70_000]}, "x must be whole pixels"),
         ({"y": [1]}, "one length"),
         ({"events": EVENTS}, "one table"),
@@ -64,9 +71,59 @@ def test_columns_that_would_be_misread_are_refused(tmp_path, columns, message):
         crest.read_events(tmp_path / "a.npz")
 
 
-@pytest.mark.parametrize("suffix", [".dat", ".aedat4", ".es", ".bin", ".npy", ".npz", ".doc"])
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".doc"])
 @pytest.mark.parametrize("content", [b"", b"not a recording, this"])
 def test_other_files_are_refused_by_name(tmp_path, suffix, content):
     (tmp_path / f"a{suffix}").write_bytes(content)
     with pytest.raises(ValueError, match=rf"a\{suffix} "):
         crest.read_events(tmp_path / f"a{suffix}")
+
+
+def aedat2(chip, *records):
+    header = f"#!AER-DAT2.0\r\n# AEChip: eu.seebetter.ini.chips.{chip}\r\n"
+    return header.encode() + np.array(records, ">u4").tobytes()
+
+
+def test_aedat2_layouts(tmp_path):
+    (tmp_path / "a.aedat").write_bytes(aedat2("DVS128", (100 << 8 | 77 << 1 | 1, 9)))
+    assert crest.read_events(tmp_path / "a.aedat").tolist() == [(77, 100, 9, 1)]
+    # The first record starts with the byte of a comment, and the second is part of a frame.
+    records = [(140 << 22 | 239 << 12 | 1 << 11, 10), (1 << 31 | 5, 11), (3 << 22 | 4 << 12, 12)]
+    (tmp_path / "a.aedat").write_bytes(aedat2("Davis240C", *records))
+    recording = open_recording(tmp_path / "a.aedat")
+    assert recording.events().tolist() == [(239, 140, 10, 1), (4, 3, 12, 0)]
+    assert recording.sensor_size == (240, 180)
+    (tmp_path / "a.aedat").write_bytes(aedat2("Cochlea", *records))
+    with pytest.raises(ValueError, match="AEChip"):
+        crest.read_events(tmp_path / "a.aedat")
+
+
+@given(st.binary(max_size=40))
+def test_any_aedat2_records_are_read_or_refused_by_name(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "fuzz.aedat"
+    for start in (b"#!AER-DAT2", aedat2("DVS128"), aedat2("Davis346B")):
+        path.write_bytes(start + content)
+        try:
+            outcome = len(crest.read_events(path)) <= len(content) // 8
+        except ValueError as error:
+            outcome = "fuzz.aedat" in str(error)
+        assert outcome
+
+
+def test_a_32_bit_clock_counts_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(dat, "CHUNK", 7)
+    events = noise(100, (9, 9), 3 * 2**32)
+    np.testing.assert_array_equal(crest.read_events(write_dat(tmp_path / "a.dat", events)), events)
+
+
+def test_a_header_that_claims_a_huge_sensor_is_refused(tmp_path):
+    path = write_dat(tmp_path / "a.dat", noise(1, (9, 9), 9), (60_000, 60_000))
+    with pytest.raises(ValueError, match=r"a\.dat names is 60000×60000, past the limit"):
+        crest.read_events(path)
+
+
+@pytest.mark.parametrize("name", ["evt2.raw", "evt3_sample.raw", "davis.aedat4", "dvs128.aedat"])
+def test_real_files_that_are_cut_short_are_refused(real_data, tmp_path, name):
+    (tmp_path / name).write_bytes((real_data / "formats" / name).read_bytes()[:-50_001])
+    with pytest.raises(ValueError, match=f"{name} is cut short"):
+        crest.read_events(tmp_path / name)

@@ -69,10 +69,10 @@ def test_features_are_counts_of_neighbours_in_any_order_and_for_any_rows():
         scaled = np.minimum(np.log(near.sum(1)) / event_features._FULL_SCALE[index], 1)
         np.testing.assert_allclose(features[:, 5 + index], scaled, atol=1e-6)
         np.testing.assert_allclose(
-            features[:, 25 + index], near @ events["p"].astype(int) / near.sum(1), atol=1e-6
+            features[:, 27 + index], near @ events["p"].astype(int) / near.sum(1), atol=1e-6
         )
     np.testing.assert_array_equal(features[:, 1:5].T, [x, y, (t - t.min()) // 1000, events["p"]])
     np.testing.assert_array_equal(transform(events, slice(100, 200)), features[100:200])
-    assert transform(events[:0]).shape == (0, 45)
+    assert transform(events[:0]).shape == (0, 49)
     with pytest.raises(ValueError, match="off the sensor"):
         EventFeatures((69, 50))(events)
