@@ -4,7 +4,13 @@ from benchmarks.harness import percent_spread, save
 from benchmarks.runs import trained_and_scored
 from crest_plugin.cli.allocator import keep_freed_memory
 
-SHORT = ["epochs=2", "frozen_norm_epochs=1", "batch_size=2", "model.widths=[12,24,48,48]"]
+SHORT = [
+    "validation_samples=1",
+    "epochs=2",
+    "frozen_norm_epochs=1",
+    "batch_size=2",
+    "model.widths=[12,24,48,48]",
+]
 BASELINE = [
     "model.name=perceptron",
     "model.widths=[64,64]",

@@ -217,7 +217,8 @@ def export(
 def main() -> None:
     """Run a command. Bad input ends in one line on standard error and exit status 1."""
     keep_freed_memory()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts go
+    if sys.argv[1:2] != ["train"]:  # where Lightning stops at the end of a step instead
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts go
     try:
         app()
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:

@@ -64,8 +64,10 @@ class BoxFolders(BoxDataset):
             raise MissingSplitError(f"no recordings of the {split} split under {root}")
         known = _read_labels(files, {path.stem for path in recordings}, labels)
         matched = [_labels_of(path, known, root) for path in own]
-        names = {name for entries in known.values() for _, found in entries for name in found.names}
-        self.classes = sorted(names, key=lambda name: (name.isdecimal() and len(name), name))
+        every = [found for _, entries in sorted(known.items()) for _, found in entries]
+        numbered = [name for found in every for name in found.classes]
+        others = sorted({name for found in every for name in found.names})
+        self.classes = list(dict.fromkeys(numbered + others))
 
         self.data, self.samples = list(map(str, own)), []
         spans, extents = zip(*map(_span_and_extent, own), strict=True)

@@ -1,6 +1,8 @@
 """NeRDD, through Tonic."""
 
+import sys
 from bisect import bisect_left
+from contextlib import redirect_stdout
 from os import PathLike
 from pathlib import Path
 
@@ -52,7 +54,8 @@ class NeRDD(BoxDataset):
         one_of("split", split, SPLIT_NAMES)
         super().__init__(root, transform, target_transform, transforms)
         self.duration, self.samples = whole_number("duration", duration), []
-        scenes = tonic.datasets.NERDD(self.location_on_system)
+        with redirect_stdout(sys.stderr):  # Tonic prints, and --json must stand alone
+            scenes = tonic.datasets.NERDD(self.location_on_system)
         order = sorted(range(len(scenes)), key=lambda index: scenes.data[index][2:])
         own = [index for place, index in enumerate(order) if _SPLIT_OF_SCENE[place % 10] == split]
         self._copies = [_copied(scenes, index) for index in tqdm(own, leave=False, disable=None)]

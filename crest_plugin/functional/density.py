@@ -39,7 +39,9 @@ def _table_entries(maps: Tensor, image_index: Tensor, rows: Tensor, columns: Ten
         from crest_plugin.functional.density_kernel import table_entries  # imports Numba
 
         maps = maps.float() if maps.is_floating_point() and maps.itemsize < 4 else maps
-        arrays = (tensor.numpy() for tensor in (maps, image_index, image_index.argsort(), rows, columns))
+        arrays = (
+            tensor.numpy() for tensor in (maps, image_index, image_index.argsort(), rows, columns)
+        )
         return torch.from_numpy(table_entries(*arrays))
     table = torch.nn.functional.pad(maps.double(), (1, 0, 1, 0)).cumsum(1).cumsum(2)
     return table[image_index, rows[:, None], columns]

@@ -6,7 +6,11 @@ from numba import njit, uint64
 
 @njit(cache=True, nogil=True)
 def table_entries(
-    maps: np.ndarray, image_index: np.ndarray, order: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    maps: np.ndarray,
+    image_index: np.ndarray,
+    order: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
 ) -> np.ndarray:
     """``[4, 4, M]``: the sum of each box's map above its ``rows`` and left of its ``columns``.
 

@@ -1,7 +1,7 @@
 """Boxes from label files: Prophesee's, COCO's, Pascal VOC's and YOLO's."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -13,6 +13,7 @@ import numpy as np
 from crest_plugin.functional.boxes import boxes_from_corners
 from crest_plugin.readers.arrays import numpy_arrays
 
+_MOST_CLASSES = 10_000
 _OLDER_NAMES = {"ts": "t", "confidence": "class_confidence"}
 
 
@@ -24,11 +25,13 @@ class Labels:
         corners: x1, y1, x2, y2 of each, in pixels of ``size``, or as shares of it if that is None.
         names: The class of each.
         size: The sensor's width and height.
+        classes: All classes in the order that the file numbers them, if it does.
     """
 
     corners: list[list[float]]
     names: list[str]
     size: tuple[int, int] | None
+    classes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         corners = np.reshape(self.corners, (-1, 4))
@@ -63,9 +66,10 @@ def read_coco(path: Path) -> dict[str, Labels]:
                 x, y, w, h = map(float, entry["bbox"])
                 found[entry["image_id"]][0].append([x, y, x + w, y + h])
                 found[entry["image_id"]][1].append(classes[entry["category_id"]])
+        ordered = [classes[number] for number in sorted(classes)]
         labels = {
             PureWindowsPath(image["file_name"]).stem: Labels(
-                *found[image["id"]], (int(image["width"]), int(image["height"]))
+                *found[image["id"]], (int(image["width"]), int(image["height"])), ordered
             )
             for image in content["images"]
         }
@@ -93,11 +97,14 @@ def read_yolo(path: Path, classes: list[str] | None) -> Labels:
         for line in path.read_text(encoding="utf-8-sig").splitlines():
             if line.strip():
                 number, x, y, w, h = map(float, line.split())
-                if not (number.is_integer() and number >= 0 and max(x, y, w, h) <= 1.5):
+                if not (
+                    number.is_integer() and 0 <= number < _MOST_CLASSES and max(x, y, w, h) <= 1.5
+                ):
                     raise ValueError(f"{line!r} is not a class number, then shares of the frame")
                 corners.append([x - w / 2, y - h / 2, x + w / 2, y + h / 2])
                 names.append(classes[int(number)] if classes else str(int(number)))
-        return Labels(corners, names, None)
+        numbers = range(max(map(int, names), default=-1) + 1) if not classes else ()
+        return Labels(corners, names, None, classes or list(map(str, numbers)))
 
 
 def read_yolo_classes(path: Path) -> list[str]:

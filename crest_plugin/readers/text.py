@@ -15,6 +15,7 @@ from crest_plugin.readers.recording import Recording
 _PREAMBLE, _LONGEST_LINE = 200, 2**12  # lines before the first event, and characters in each
 _BLOCK = 2**24  # characters parsed at a time
 _COMMENTS = "#%"
+_SPREADSHEET_ERROR = re.compile(r"#(value!|ref!|div/0!|name\?|num!|null!|n/a|#+(?= +-?\d))")
 _WORDS = {"true": "1", "false": "0", "off": "0", "on": "1"}
 
 
@@ -31,7 +32,8 @@ def open_text(path: Path, hints: Hints) -> Recording:
     dialect = _dialect(path)
     if not dialect:
         raise ValueError(
-            f"{path} has no events: it needs UTF-8 text with a line of four numbers for each"
+            f"{path} has no events: it needs UTF-8 text with a line of four or more numbers for "
+            "each, and no column of words"
         )
     blocks = lambda: events_of(_blocks(path, dialect), path, hints, is_text=True)  # noqa: E731
     return Recording(path, blocks, dialect.sensor_size)
@@ -93,7 +95,7 @@ def _plain(text: str, has_decimal_comma: bool) -> str:
     text = text.lower().translate(str.maketrans(",;|\"'%", (". "[not has_decimal_comma]) + "    #"))
     for word, number in _WORDS.items():
         text = text.replace(word, number)
-    return text.replace("−", "-")
+    return _SPREADSHEET_ERROR.sub("?", text).replace("−", "-")  # they are no comments
 
 
 def _numbers(line: str, has_decimal_comma: bool) -> list[float] | None:

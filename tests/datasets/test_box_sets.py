@@ -39,7 +39,7 @@ def folder(tmp_path):
         (labels := tmp_path / "labels" / split).mkdir(parents=True)
         (labels / "1.txt").write_bytes(f"\ufeff1\t{(x + 15) / 100} 0.3 0.3 0.4 \r\n\r\n".encode())
         (labels / "2.txt").touch()
-    (tmp_path / "data.yaml").write_text("names:\n  0: bus\n  1: van\n")
+    (tmp_path / "data.yaml").write_text("names:\n  0: wagon\n  1: van\n")
     return tmp_path
 
 
@@ -47,6 +47,7 @@ def folder(tmp_path):
 def test_own_folders_match_labels_by_name_and_split(folder, labels):
     dataset = BoxFolders(folder, "test", labels=labels)
     (_, boxes), (events, none) = dataset
+    assert dataset.classes == {"coco": ["van", "bus"], "yolo": ["wagon", "van"]}[labels]
     assert (len(events), len(none), dataset.classes[boxes["class_id"][0]]) == (50, 0, "van")
     np.testing.assert_allclose(boxes[SIDES].tolist(), [(20, 5, 30, 20)], atol=1e-4)
 

@@ -83,6 +83,7 @@ def test_times_rounded_to_milliseconds_are_not_misread(tmp_path, form):
         (TEXTS["bare"][:-5], "line 2000 of"),
         ("t,x,y,p\n1,2,,1\n5,6,7,0\n", "line 2 of"),
         ("t,x,y,p\n1,2,?,1\n5,6,7,0\n", "line 2 of"),
+        ("t,x,y,p\n#VALUE!,2,3,1\n5,6,7,0\n", "line 2 of"),
         ("t,x,y,p\n1,2,3,1\n\n5,six,7,0\n", "line 4 of"),
         ("t,x,y,p\n1,2,3,1\nnan,6,7,0\n", "t holds NaN"),
         ("t,x,y,p\n1,2,3,4\n", "p must be"),
@@ -90,7 +91,7 @@ def test_times_rounded_to_milliseconds_are_not_misread(tmp_path, form):
         ("t,x,y,p\n", "has no events"),
         ("60000 60000\n1 2 3 1\n", "past the limit"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_faults_in_text_are_named(tmp_path, content, message):
     (tmp_path / "a.txt").write_text(content)
