@@ -27,9 +27,12 @@ _TOLERANCE = 50_000  # µs between a prediction and the label time that it belon
 
 
 def mean_average_precision(
-    labels: Sequence[np.ndarray], predictions: Sequence[np.ndarray], protocol: str
+    labels: Sequence[np.ndarray],
+    predictions: Sequence[np.ndarray],
+    protocol: str,
+    beta: float = 1.0,
 ) -> dict[str, Any]:
-    """``map`` and ``map50`` as fractions, the ``protocol``, and the ``confidence`` of best F1.
+    """``map`` and ``map50`` as fractions, the ``protocol``, and the ``confidence`` of the best F-score.
 
     Args:
         labels: For each recording, its true boxes in Prophesee's layout.
@@ -38,6 +41,7 @@ def mean_average_precision(
             ``"prophesee"`` drops the first 0.5 s, and boxes with a diagonal under 30 px or a side
             under 10 px (60 and 20 for ``"prophesee-1mpx"``). Each label time is then an image, with
             the predictions within 50 ms of it.
+        beta: How many times more recall weighs than precision in that F-score, at an IoU of 0.5.
     """
     from faster_coco_eval import COCO, COCOeval_faster
 
@@ -59,8 +63,8 @@ def mean_average_precision(
     # By IoU threshold, recall and class.
     precision, scores = (evaluation.eval[key][..., 0, 0] for key in ("precision", "scores"))
     recall = np.asarray(evaluation.params.recThrs)[:, None]
-    f1 = 2 * precision[0] * recall / np.maximum(precision[0] + recall, 1e-9)
-    best = scores[0][f1.argmax(0), range(len(classes))][f1.max(0) > 0]
+    f_score = precision[0] * recall / np.maximum(beta**2 * precision[0] + recall, 1e-9)
+    best = scores[0][f_score.argmax(0), range(len(classes))][f_score.max(0) > 0]
     return {
         "protocol": protocol,
         "map": float(precision.mean()),

@@ -33,7 +33,7 @@ class Detection(Task):
     """Training by the YOLO loss with ST-IoU, and mAP in float32."""
 
     settings = (
-        *("mestor", "loss", "validation_samples", *settings_of(BoxAugmentation)),
+        *("mestor", "loss", "validation_samples", "recall_weight", *settings_of(BoxAugmentation)),
         *("augment.drop", "augment.noise", "augment.swap_polarity"),  # those that move no box
     )
 
@@ -95,7 +95,8 @@ class Detection(Task):
         if len(parts) > 1:
             torch.distributed.all_gather_object(parts, self.found)
         found, self.found = {index: boxes for part in parts for index, boxes in part.items()}, {}
-        scores = box_scores(self.validation, [found[index] for index in range(len(found))])
+        in_order = [found[index] for index in range(len(found))]
+        scores = box_scores(self.validation, in_order, beta=self.recipe.recall_weight)
         return {name: scores[name] for name in ("map", "map50", "confidence")}
 
     def final_card(self, history: History) -> Card:

@@ -12,7 +12,14 @@ from crest_plugin.functional.checks import one_of
 from crest_plugin.models.table import TASK_OF
 
 BUNDLED = Path(__file__).parent / "recipes"
-_OF_SOME_TASKS = ("mestor", "features", "loss", "label_smoothing", "validation_samples")
+_OF_SOME_TASKS = (
+    "mestor",
+    "features",
+    "loss",
+    "label_smoothing",
+    "validation_samples",
+    "recall_weight",
+)
 
 
 class _Table(BaseModel):
@@ -58,6 +65,7 @@ class Recipe(_Table):
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     validation_share: float = Field(default=0.1, gt=0, lt=1)
     validation_samples: int = Field(default=2000, ge=1)
+    recall_weight: float = Field(default=1.0, gt=0)
     training_share: float = Field(default=1.0, gt=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

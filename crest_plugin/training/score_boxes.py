@@ -33,6 +33,7 @@ def box_scores(
     found: Sequence[np.ndarray],
     protocol: str | None = None,
     classes: list[str] | None = None,
+    beta: float = 1.0,
 ) -> dict[str, Any]:
     """mAP of each window's boxes, which get its time. ``classes`` are those of the model."""
     dataset, labels = windows.dataset, []
@@ -41,7 +42,7 @@ def box_scores(
         boxes["t"] = dataset.samples[row][1]
         labels.append(dataset.targets[row].copy())
         labels[-1]["class_id"] = numbers[labels[-1]["class_id"]]
-    return mean_average_precision(labels, found, protocol or dataset.protocol)
+    return mean_average_precision(labels, found, protocol or dataset.protocol, beta)
 
 
 def _event_scores(

@@ -99,3 +99,7 @@ def test_the_confidence_separates_hits_from_false_boxes():
     false = [(t, 200, 0, 5, 5, 0, 0.3) for t in range(3)]
     scores = mean_average_precision([boxes(*true)], [boxes(*true, *false)], "unfiltered")
     assert scores["confidence"] == pytest.approx(0.6)
+    true.append((3, *EASY[1:6], 0.1))  # found only at the price of the false boxes
+    for beta, confidence in {1: 0.6, 3: 0.1}.items():
+        scores = mean_average_precision([boxes(*true)], [boxes(*true, *false)], "unfiltered", beta)
+        assert scores["confidence"] == pytest.approx(confidence)
