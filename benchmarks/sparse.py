@@ -52,8 +52,13 @@ def spconv_calls(weight, kernel, features, coords):
     return lambda: conv(fresh()).features, lambda: conv(searched).features
 
 
-def assert_alike(ours, theirs, coords):
-    """spconv's 32-bit keys wrap in the sixth recording, which then meets the first."""
+def assert_alike(ours, peer, coords):
+    """spconv's threads race in its sums, so it is checked on one. Its 32-bit keys wrap in the sixth
+    recording, which then meets the first."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    theirs = peer()
+    torch.set_num_threads(threads)
     is_sound = (coords[:, 0] > 0) & (coords[:, 0] < 5) | (coords[:, 0].max() < 5)
     torch.testing.assert_close(ours[is_sound], theirs[is_sound], atol=1e-4, rtol=1e-4)
 
@@ -64,7 +69,7 @@ def stc_rows(coords):
     p = torch.rand(len(voxels), 1)
     sums = torch.no_grad()(spconv_calls(torch.ones(45, 1, 1), (3, 3, 5), p, voxels)[0])
     ours = neighbourhood_sums(Sites(voxels), p[:, 0].double(), 3, 5)
-    assert_alike(ours.float(), sums()[:, 0], voxels)
+    assert_alike(ours.float()[:, None], sums, voxels)
     times = race(
         {"small": stc_both_passes(small), "large": stc_both_passes(coords), "spconv": sums}, 1.5
     )
@@ -85,7 +90,7 @@ def convolution_row(coords, stride, channels):
     voxels = Voxels(Sites(coords // torch.tensor([1, *stride])))
     conv, x = SubmanifoldConv(channels, channels), torch.randn(len(voxels), channels)
     with_search, without = spconv_calls(conv.weight, (3, 3, 3), x, voxels.coords)
-    assert_alike(conv(x, voxels), without(), voxels.coords)
+    assert_alike(conv(x, voxels), without, voxels.coords)
     ours = {
         "ours": lambda: conv(x, Voxels(Sites(voxels.coords))),
         "ours, found": lambda: conv(x, voxels),

@@ -1,6 +1,6 @@
 """Every command, start-up included, and the public functions that no other benchmark times."""
 
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -38,15 +38,15 @@ def command(title, *arguments):
     child = subprocess.Popen(
         [Path(sys.executable).with_name("crest"), *arguments], stdout=subprocess.DEVNULL
     )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
+    peak = 0  # polled, since the child's own count starts from this process's
+    while child.poll() is None:
+        status = Path(f"/proc/{child.pid}/status").read_text()
+        peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+        time.sleep(0.01)
+    if child.returncode:
         sys.exit(f"crest {title} failed")
     seconds = time.perf_counter() - start
-    return {
-        "Command": f"`crest` {title}",
-        "Seconds": seconds,
-        "Peak memory (MB)": usage.ru_maxrss / 1e3,
-    }
+    return {"Command": title, "Seconds": seconds, "Peak memory (MB)": round(peak / 1e3)}
 
 
 def commands(folder):

@@ -12,7 +12,7 @@ from crest_plugin.readers.dtype import EVENT_DTYPE
 from crest_plugin.readers.recording import joined
 from crest_plugin.transforms.event_features import WINDOW
 
-MOST_EVENTS = 400_000  # in a window, which bounds the memory; denser ones are shorter
+MOST_EVENTS = 300_000  # in a window, which keeps the memory under 2 GB; denser ones are shorter
 
 
 def event_windows(chunks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:

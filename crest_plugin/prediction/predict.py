@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from crest_plugin.functional.boxes import BOX_DTYPE, THRESHOLD, WINDOW
 from crest_plugin.functional.checks import one_of
@@ -59,6 +60,7 @@ def files_for(task: str, out: Path, **others: Path | None) -> dict[str, Path]:
 def predict(model: Any, recording: Recording, request: Request) -> str:
     """Write the files, all or none, and say in a line what was found."""
     run = {"classification": _classify, "detection": _detect, "segmentation": _segment}
+    model.to(memory_format=torch.channels_last)
     with ExitStack() as files:
         return run[model.card.task](model, recording, request, files)
 

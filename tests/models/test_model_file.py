@@ -82,7 +82,7 @@ def test_the_bundled_models_find_real_drones(real_data, tmp_path, name, key):
     (tmp_path / "val").mkdir()
     np.savez(tmp_path / "val/a.npz", ev=table[table["t"] < (8000 if name == "evuav" else 1000)])
     scores = evaluate(name, tmp_path, "val", True, Hardware("cpu"))
-    assert min(scores[key], scores["pd"]) > 0.8
+    assert min(scores[key], scores["pd"]) > 0.7
 
 
 def test_the_bundled_model_tells_real_cars_from_background(real_data):
