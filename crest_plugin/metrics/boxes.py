@@ -32,7 +32,7 @@ def mean_average_precision(
     protocol: str,
     beta: float = 1.0,
 ) -> dict[str, Any]:
-    """``map`` and ``map50`` as fractions, the ``protocol``, and the ``confidence`` of the best F-score.
+    """``map`` and ``map50`` as fractions, the ``protocol``, and the best F-score's ``confidence``.
 
     Args:
         labels: For each recording, its true boxes in Prophesee's layout.

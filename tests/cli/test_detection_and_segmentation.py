@@ -101,7 +101,14 @@ def test_a_segmenter_from_training_to_trajectories(crest_command, evuav, tmp_pat
         ("evuav", [*SMALL_SEGMENTER, "batch_size=2"]),
         (
             "evuav-boxes",
-            ["model.widths=[4,8]", "model.coarsest=4", "model.neck=8", "augment.crop_size=32"],
+            [
+                "model.widths=[4,8]",
+                "model.coarsest=4",
+                "model.neck=8",
+                "augment.crop_size=32",
+                "epochs=6",
+                "learning_rate=0.03",
+            ],
         ),
     ],
 )

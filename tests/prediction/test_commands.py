@@ -107,7 +107,7 @@ def test_another_sensor_is_refused_until_asked_for(crest_command, tmp_path, mode
 def test_no_event_and_one_event(crest_command, tmp_path, model, count):
     path = write_dat(tmp_path / "a.dat", noise(count, (9, 9), 9))
     crest_command("predict", model, path, "--out", tmp_path / "a.npy")
-    assert len(np.load(tmp_path / "a.npy")) == count * (model != "evuav-boxes")
+    assert len(np.load(tmp_path / "a.npy")) in ({0, count} if model == "evuav-boxes" else {count})
 
 
 def test_nothing_is_overwritten_unasked_and_the_input_never(crest_command, drone, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from crest_plugin import MESTOR
 from crest_plugin.datasets import NCARS
+from crest_plugin.files import cache_folder
 from crest_plugin.training import frame_cache
 from crest_plugin.training.frames import preprocess
 
@@ -16,7 +17,7 @@ def test_the_cache_follows_parameters_and_files(toy_ncars, monkeypatch):
     def check(transform, entries):
         expected = np.stack([transform(events) for events, _ in dataset])
         np.testing.assert_array_equal(preprocess(dataset, transform).frames, expected)
-        assert len(os.listdir(frame_cache.folder())) == entries
+        assert len(os.listdir(cache_folder())) == entries
 
     check(MESTOR(None, 3, output_size=8), entries=1)
     check(MESTOR(None, 4, output_size=8), entries=2)
@@ -29,7 +30,7 @@ def test_the_cache_follows_parameters_and_files(toy_ncars, monkeypatch):
 
 
 def test_the_entry_used_longest_ago_goes_first(toy_ncars, monkeypatch):
-    dataset, folder = NCARS(toy_ncars, "test"), frame_cache.folder()
+    dataset, folder = NCARS(toy_ncars, "test"), cache_folder()
     entries = []
     for bins in (1, 2):
         preprocess(dataset, MESTOR(None, bins, output_size=8))
@@ -48,7 +49,7 @@ def test_a_failure_names_the_file_and_leaves_no_cache(toy_ncars):
         file.write(np.array([0, 999], "<u4").tobytes())
     with pytest.raises(ValueError, match=r"obj_000003_td\.dat, events lie off the sensor"):
         preprocess(dataset, MESTOR((120, 100)))
-    assert not os.listdir(frame_cache.folder())
+    assert not os.listdir(cache_folder())
 
 
 def test_frames_that_would_fill_the_disk_are_refused_at_once(toy_ncars, monkeypatch):
