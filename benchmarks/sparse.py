@@ -53,8 +53,10 @@ def spconv_calls(weight, kernel, features, coords):
 
 
 def assert_alike(ours, peer, coords):
-    """spconv's threads race in its sums, so it is checked on one. Its 32-bit keys wrap in the sixth
-    recording, which then meets the first."""
+    """spconv gets one thread, since on two some of its sums differ.
+
+    Its 32-bit keys wrap in the sixth recording, which then meets the first.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     theirs = peer()

@@ -1,17 +1,12 @@
-"""Where files go: whole or not at all, never over earlier results unasked, or into the cache."""
+"""Writing files whole or not at all, and never over earlier results unasked."""
 
 import errno
-import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from platformdirs import user_cache_path
-
-from crest_plugin import __version__
 
 _DRAFT_PREFIX = ".partial-"
 
@@ -55,15 +50,3 @@ def claim(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> N
         taken.add(path.resolve())
     if not overwrite:
         refuse_existing(outputs)
-
-
-def cache_folder() -> Path:
-    """``CREST_CACHE``, or the user's cache folder. Anything that we put there may be deleted."""
-    return Path(os.environ.get("CREST_CACHE") or user_cache_path("crest_plugin"))
-
-
-def cache_key(files: Iterable[str], *settings: object) -> str:
-    """A digest that changes with the package's version, the settings and any of the files."""
-    statuses = [(os.path.abspath(file), os.stat(file)) for file in files]
-    stamps = [(file, status.st_size, status.st_mtime_ns) for file, status in statuses]
-    return hashlib.sha256(repr((__version__, *settings, stamps)).encode()).hexdigest()[:32]

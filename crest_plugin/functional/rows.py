@@ -41,11 +41,11 @@ class _Take(torch.autograd.Function):
 class _Add(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, total: Tensor, index: Tensor, rows: Tensor) -> Tensor:
-        from crest_plugin.functional import sites_kernels  # imports Numba
+        from crest_plugin.functional import rows_kernel  # imports Numba
 
         ctx.index = index
         ctx.mark_dirty(total)
-        sites_kernels.add_rows(*(t.detach().contiguous().numpy() for t in (total, index, rows)))
+        rows_kernel.add_rows(*(t.detach().contiguous().numpy() for t in (total, index, rows)))
         return total
 
     @staticmethod

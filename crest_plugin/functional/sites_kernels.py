@@ -1,4 +1,4 @@
-"""Numba kernels for sparse grids: merging sorted keys with shifted copies, and adding rows."""
+"""Numba kernels that merge sorted keys with shifted copies of themselves."""
 
 import numpy as np
 from numba import njit, uint64
@@ -46,12 +46,3 @@ def match_three(keys: np.ndarray, shift: int, step: int) -> tuple[np.ndarray, ..
                 found[tap] += 1
             j += one
     return pairs[0, :, : found[0]], pairs[1, :, : found[1]], pairs[2, :, : found[2]]
-
-
-@njit(cache=True, nogil=True)
-def add_rows(total: np.ndarray, index: np.ndarray, rows: np.ndarray) -> None:
-    """Add each of ``rows`` to the row of ``total`` that ``index`` names."""
-    for row in range(uint64(len(index))):
-        target = uint64(index[row])
-        for channel in range(uint64(rows.shape[1])):
-            total[target, channel] += rows[row, channel]

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from crest_plugin.files import atomic_path, cache_folder, cache_key
+from crest_plugin.cache import cache_folder, cache_key
+from crest_plugin.files import atomic_path
 
 KEPT_BYTES = 20 * 10**9  # beyond this, the entries used longest ago go
 _PATTERN = "frames-*.npy"

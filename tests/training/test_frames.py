@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from crest_plugin import MESTOR
+from crest_plugin.cache import cache_folder
 from crest_plugin.datasets import NCARS
-from crest_plugin.files import cache_folder
 from crest_plugin.training import frame_cache
 from crest_plugin.training.frames import preprocess
 
