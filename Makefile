@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	$(BIN)/crest demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-old-spikingjelly: $(INSTALLED) | $(OLD_SPIKINGJELLY)
 	PYTHONPATH=$(OLD_SPIKINGJELLY) $(BIN)/pytest tests/hosts/test_spikingjelly.py
