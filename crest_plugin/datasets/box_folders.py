@@ -19,7 +19,7 @@ from crest_plugin.readers.box_labels import (
     read_yolo,
     read_yolo_classes,
 )
-from crest_plugin.readers.recording import USUAL_SENSORS
+from crest_plugin.readers.recording import USUAL_SENSORS, extent_of
 from crest_plugin.readers.recordings import SUFFIXES, open_recording, read_events
 
 _FORMATS = ("coco", "voc", "yolo")
@@ -136,10 +136,8 @@ def _shared(first: tuple[str, ...], second: tuple[str, ...]) -> int:
 
 def _span_and_extent(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
     events = read_events(path)
-    if not len(events):
-        return (0, 1), (1, 1)
-    reach = (int(events["x"].max()) + 1, int(events["y"].max()) + 1)
-    return (int(events["t"].min()), int(events["t"].max()) + 1), reach
+    span = (int(events["t"].min()), int(events["t"].max()) + 1) if len(events) else (0, 1)
+    return span, extent_of(events)
 
 
 def _sensor(

@@ -11,6 +11,7 @@ from crest_plugin.datasets.ncars import NCARS
 from crest_plugin.datasets.splits import hold_out
 from crest_plugin.functional.boxes import boxes_from_corners
 from crest_plugin.functional.checks import one_of, whole_number
+from crest_plugin.readers.recording import extent_of
 
 _SCENES = {"train": 4000, "val": 400, "test": 1000}
 _VALIDATION_SHARE = 0.1
@@ -80,8 +81,7 @@ class ComposedStreets(BoxDataset):
         return events[slice(*np.searchsorted(events["t"], [start, stop]))]
 
     def _placed(self, row: int, rng: np.random.Generator) -> Placed:
-        events = self.crops.events(row)
-        size = np.array([events[axis].max(initial=0) + 1 for axis in "xy"])
+        size = extent_of(self.crops.events(row))
         x, y = rng.integers(np.subtract(self.sensor_size[:2], size) + 1)
         return row, x, y, x + size[0], y + size[1]
 

@@ -112,7 +112,8 @@ def _segment(model: Any, recording: Recording, request: Request, files: ExitStac
         rows[list("xytp")], rows["probability"], rows["label"] = events, probabilities, is_target
         write(rows)
         marked, total = marked + int(is_target.sum()), total + len(events)
-        trajectories.add(events, is_target)
+        if "draw" in request.files:
+            trajectories.add(events, is_target)
         if write_boxes:  # the newest 50 ms may go on in the next window
             waiting = joined([waiting, events[is_target]])
             is_whole = waiting["t"] // WINDOW < events["t"].max() // WINDOW

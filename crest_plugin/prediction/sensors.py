@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from crest_plugin.readers.recording import USUAL_SENSORS, Recording
+from crest_plugin.readers.recording import USUAL_SENSORS, Recording, extent_of
 
 
 def resize_model(model: Any, size: tuple[int, int]) -> None:
@@ -37,7 +37,7 @@ def on_sensor(
 
     def chunks() -> Iterator[np.ndarray]:
         for number, chunk in enumerate(filter(len, recording.chunks())):
-            size = (int(chunk["x"].max()) + 1, int(chunk["y"].max()) + 1)
+            size = extent_of(chunk)
             is_another = not (number or is_sure or recording.sensor_size) and size in USUAL_SENSORS
             if size[0] > width or size[1] > height or (is_another and size != (width, height)):
                 refuse(size)

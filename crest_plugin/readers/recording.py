@@ -35,9 +35,13 @@ class Recording:
         """The stated sensor, or else the smallest that holds the events."""
         if self.sensor_size:
             return self.sensor_size
-        corners = [[chunk[axis].max(initial=0) for axis in "xy"] for chunk in self.chunks()]
-        right, bottom = np.max([[0, 0], *corners], axis=0).tolist()
-        return right + 1, bottom + 1
+        width, height = np.max([(1, 1), *map(extent_of, self.chunks())], axis=0).tolist()
+        return width, height
+
+
+def extent_of(events: np.ndarray) -> tuple[int, int]:
+    """The width and height of the smallest sensor that holds the events."""
+    return int(events["x"].max(initial=0)) + 1, int(events["y"].max(initial=0)) + 1
 
 
 def joined(chunks: list[np.ndarray]) -> np.ndarray:
