@@ -136,7 +136,7 @@ def predict(
 ) -> None:
     """Find classes, boxes or target events in a recording of any length."""
     from crest_plugin.files import claim
-    from crest_plugin.readers.columns import Hints
+    from crest_plugin.readers.hints import Hints
     from crest_plugin.readers.recordings import open_recording
 
     recording = open_recording(path, Hints(columns, time_unit, group))
@@ -179,7 +179,7 @@ def view(
     from crest_plugin.files import claim
     from crest_plugin.functional.checks import one_of
     from crest_plugin.pictures.view import ANIMATIONS, STILLS, draw, facts_of
-    from crest_plugin.readers.columns import Hints
+    from crest_plugin.readers.hints import Hints
     from crest_plugin.readers.recordings import open_recording
 
     recording = open_recording(path, Hints(columns, time_unit, group))

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from crest_plugin.errors import InputError
+
 Model = Annotated[
     str,
     typer.Argument(help="A model file, a training run's folder, ncars, evuav or evuav-boxes."),
@@ -36,5 +38,5 @@ def width_and_height(text: str | None) -> tuple[int, int] | None:
         return None
     sides = re.fullmatch(r" *([1-9]\d*) *[x×,] *([1-9]\d*) *", text.lower())
     if not sides:
-        raise ValueError(f"--sensor-size takes a width and a height such as 346x260, not {text!r}")
+        raise InputError(f"--sensor-size takes a width and a height such as 346x260, not {text!r}")
     return int(sides[1]), int(sides[2])

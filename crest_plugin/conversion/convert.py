@@ -13,6 +13,7 @@ from crest_plugin.conversion.copying import copy_with
 from crest_plugin.conversion.readouts import defined_last
 from crest_plugin.conversion.rehearsal import Rehearsal
 from crest_plugin.conversion.report import Change, ConversionReport, MemoryLossWarning
+from crest_plugin.errors import InputError
 from crest_plugin.functional.few_spikes import quantum_of
 from crest_plugin.inspection.hosts import is_host_neuron
 from crest_plugin.inspection.inputs import Inputs
@@ -111,7 +112,7 @@ def _named(model: nn.Module, argument: str, names: str | Iterable[str]) -> list[
     for name in [names] if isinstance(names, str) else names:
         if name not in known:
             choices = [key for key, module in known.items() if replacements.is_candidate(module)]
-            raise ValueError(f"{argument} names {name!r}, but the model's neurons are {choices}")
+            raise InputError(f"{argument} names {name!r}, but the model's neurons are {choices}")
         modules += known[name].modules()
     return modules
 

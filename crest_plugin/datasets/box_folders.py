@@ -10,6 +10,7 @@ import numpy as np
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.events import Transform
 from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError, files_under, split_of
+from crest_plugin.errors import InputError
 from crest_plugin.functional.boxes import boxes_from_corners
 from crest_plugin.functional.checks import one_of
 from crest_plugin.readers.box_labels import (
@@ -126,7 +127,7 @@ def _labels_of(recording: Path, known: dict[str, list[tuple[Path, Labels]]], roo
         )
     (first, labels), *others = candidates[max(candidates)]
     if others:
-        raise ValueError(f"both {first} and {others[0][0]} label {recording}; remove one")
+        raise InputError(f"both {first} and {others[0][0]} label {recording}; remove one")
     return labels
 
 
@@ -148,10 +149,10 @@ def _sensor(
 ) -> tuple[int, int]:
     stated = {found.size for found in labels if found.size}
     if len(stated) > 1:
-        raise ValueError(f"the labels under {root} are of several sizes: {sorted(stated)}; use one")
+        raise InputError(f"the labels under {root} are of several sizes: {sorted(stated)}; use one")
     width, height = np.max(extents, axis=0).tolist()
     if not (stated or given or (width, height) in USUAL_SENSORS):
-        raise ValueError(
+        raise InputError(
             f"YOLO labels are shares of the sensor, whose size is ambiguous: the events under "
             f"{root} reach {width}×{height}; set sensor_size (in a recipe, mestor.sensor_size)"
         )

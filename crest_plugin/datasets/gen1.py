@@ -9,6 +9,7 @@ import numpy as np
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.events import Transform
 from crest_plugin.datasets.files import SPLIT_NAMES, files_of_split
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of, whole_number
 from crest_plugin.readers.arrays import hdf5_file
 from crest_plugin.readers.box_labels import boxes_from_columns, read_prophesee
@@ -67,7 +68,7 @@ class Gen1(BoxDataset):
                 file = DatFile(Path(path))
                 self._add(path, file, file.sensor_size or _GEN1, read_prophesee(labels))
         if not self.samples:
-            raise ValueError(f"the {split} split in {root} has no boxes; check its label files")
+            raise InputError(f"the {split} split in {root} has no boxes; check its label files")
 
     def between(self, recording: int, start: int, stop: int) -> np.ndarray:
         source, path = self._sources[recording], Path(self.data[recording])

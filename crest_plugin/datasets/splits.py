@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from crest_plugin.errors import InputError
+
 _BLOCKS = 4
 
 
@@ -20,7 +22,7 @@ def hold_out(targets: Sequence[int], share: float) -> tuple[np.ndarray, np.ndarr
         blocks = np.array_split(np.ones(count, bool), _BLOCKS)
         held[members] = np.concatenate([p for pair in zip(kept, blocks, strict=True) for p in pair])
     if not held.any():
-        raise ValueError(f"{len(targets)} samples, one a class, are too few to hold any out")
+        raise InputError(f"{len(targets)} samples, one a class, are too few to hold any out")
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_tensor import plain
 
@@ -38,7 +39,7 @@ class FiringRate:
     def value(self) -> Tensor:
         """Spikes per neuron and step: exact, with the gradient of ``FSN.spike_total``."""
         if not self._slots:
-            raise ValueError("no few-spikes neuron ran inside the `with FiringRate(model)` block")
+            raise InputError("no few-spikes neuron ran inside the `with FiringRate(model)` block")
         return torch.stack(self._spikes).sum() / self._slots
 
     def _count(self, neuron: Any, inputs: tuple[Tensor, ...]) -> None:

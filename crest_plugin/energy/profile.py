@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from crest_plugin.energy.meter import Meter
 from crest_plugin.energy.report import LayerProfile, Profile, Work
 from crest_plugin.energy.tally import Tally
+from crest_plugin.errors import InputError
 from crest_plugin.inspection.hosts import fresh_state
 from crest_plugin.inspection.inputs import Inputs, calls, forked_random_state
 from crest_plugin.nn.spike_mode import plain_outputs, uncompiled
@@ -66,7 +67,7 @@ def profile(
 def _batch_size(arguments: tuple[Any, ...], batch_dim: int | None, seen: int | None) -> int:
     batch = next((argument for argument in arguments if isinstance(argument, Tensor)), None)
     if batch is None or not batch.ndim or not batch.numel():
-        raise ValueError("profile needs a tensor with at least one sample among the model's inputs")
+        raise InputError("profile needs a tensor with at least one sample among the model's inputs")
     if batch_dim is not None:
         return batch.shape[batch_dim]
     return seen if seen is not None and seen in batch.shape[:2] else len(batch)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from crest_plugin.conversion.copying import copy_with
+from crest_plugin.errors import InputError
 from crest_plugin.export.layers import IntegerSynapses
 from crest_plugin.inspection.hosts import is_host_neuron
 from crest_plugin.models.segmenter import Segmenter
@@ -70,7 +71,7 @@ def example_for(model: Any, example: Tensor | None) -> Tensor:
     if example is not None:
         return torch.as_tensor(example).detach().to("cpu", torch.float32)
     if not hasattr(model, "card"):
-        raise ValueError("this model is not from crest.load, so pass an example input")
+        raise InputError("this model is not from crest.load, so pass an example input")
     return torch.zeros(2, model.transform.n_channels, *model.transform.frame_size)
 
 
@@ -78,11 +79,11 @@ def _refuse_inexpressible(model: nn.Module) -> None:
     for name, module in model.named_modules():
         kind = f"{name or 'the model'} ({type(module).__name__})"
         if is_host_neuron(module):
-            raise ValueError(f"{kind} is no few-spikes neuron; export crest.convert(model) instead")
+            raise InputError(f"{kind} is no few-spikes neuron; export crest.convert(model) instead")
         if isinstance(module, Segmenter):
-            raise ValueError(f"{kind} works on lists of events, which no export format has")
+            raise InputError(f"{kind} works on lists of events, which no export format has")
         if not all(weight.isfinite().all() for weight in module.parameters(recurse=False)):
-            raise ValueError(f"{kind} has weights that are not finite; train it again")
+            raise InputError(f"{kind} has weights that are not finite; train it again")
 
 
 def _is_plain(module: nn.Module, kinds: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from crest_plugin.errors import InputError
 from crest_plugin.export.tracing import INPUT, attributes, layer_of
 
 _WORDS = {"MaxPool": "max-pooling", "Concat": "concatenation", "Resize": "upsampling"}
@@ -46,7 +47,7 @@ class _Builder:
             operands = [terms[name] for name in node.input if name in terms]
             if not (translate and operands and (found := translate(node, *operands))):
                 what = _WORDS.get(node.op_type, f"such {node.op_type}")
-                raise ValueError(f"NIR has no {what}, which {layer_of(node)} uses; export to ONNX")
+                raise InputError(f"NIR has no {what}, which {layer_of(node)} uses; export to ONNX")
             terms[node.output[0]] = found
         for output in graph.output:
             self._node(

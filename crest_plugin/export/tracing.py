@@ -11,6 +11,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.export.layers import traced_neuron
 from crest_plugin.nn.fsn import FSN
 
@@ -30,10 +31,10 @@ def traced(model: nn.Module, example: Tensor, batch_dim: int | None) -> onnx.Mod
     except torch.onnx.OnnxExporterError as error:
         name, module = _culprit(model, example)
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise ValueError(f"{name} ({type(module).__name__}) cannot be exported: {cause}") from error
+        raise InputError(f"{name} ({type(module).__name__}) cannot be exported: {cause}") from error
     sizes = graph.graph.input[0].type.tensor_type.shape.dim
     if batch_dim is not None and not sizes[batch_dim].dim_param:
-        raise ValueError(f"the model fixes the size of axis {batch_dim}; pass another batch_dim")
+        raise InputError(f"the model fixes the size of axis {batch_dim}; pass another batch_dim")
     return graph
 
 

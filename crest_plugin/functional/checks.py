@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from crest_plugin.errors import InputError
+
 MAX_PIXELS = 2**25  # 8,192 × 4,096; the largest event sensors have about 2²⁰
 
 
@@ -13,34 +15,34 @@ def whole_number(name: str, value: Any, low: int = 1, high: float = math.inf) ->
     """Return ``value`` as an int in ``[low, high]``, or raise ``ValueError``."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         limits = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
-        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
+        raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
     return int(value)
 
 
 def positive_number(name: str, value: Any) -> float:
     """Return ``value`` as a finite float above zero, or raise ``ValueError``."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)
 
 
 def non_negative_number(name: str, value: Any) -> float:
     """Return ``value`` as a finite float of at least zero, or raise ``ValueError``."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
     return float(value)
 
 
 def one_of(name: str, value: Any, choices: Any) -> None:
     """Raise ``ValueError`` unless ``value`` is among ``choices``."""
     if value not in tuple(choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def check_pixels(name: str, width: int, height: int) -> None:
     """Refuse an image far larger than any event sensor before memory is claimed for it."""
     if width * height > MAX_PIXELS:
-        raise ValueError(f"{name} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels")
+        raise InputError(f"{name} is {width}×{height}, past the limit of {MAX_PIXELS:,} pixels")
 
 
 def sides_of(
@@ -48,7 +50,7 @@ def sides_of(
 ) -> tuple[int, ...]:
     """Return an image's size as a tuple of ints, or raise ``ValueError``."""
     if np.ndim(value) != 1 or not 2 <= len(value) <= longest:
-        raise ValueError(f"{name} must be {form}, not {value!r}")
+        raise InputError(f"{name} must be {form}, not {value!r}")
     sides = tuple(whole_number(f"each side of {name}", side) for side in value)
     check_pixels(name, *sides[:2])
     return sides

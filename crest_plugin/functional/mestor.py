@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import check_pixels
 
 ST_STEPS = 3
@@ -38,7 +39,7 @@ def mestor(
     check_values(3 + 2 * polarity_bins, width, height)
     frame = np.zeros((3 + 2 * polarity_bins, height, width), np.float32)
     if polarity_bins and "p" not in (events.dtype.names or ()):
-        raise ValueError("polarity_bins needs events with a field p")
+        raise InputError("polarity_bins needs events with a field p")
     if len(t) == 0:
         return frame
 
@@ -59,8 +60,8 @@ def mestor(
     if not (integrate(t[0], t[-1]) or integrate(t.min(), t.max())):
         _check_finite(x=x, y=y, t=t)
         if end is not None and not t.max() <= end < math.inf:
-            raise ValueError(f"end is {end}, but must be finite, and events go on until {t.max()}")
-        raise ValueError(
+            raise InputError(f"end is {end}, but must be finite, and events go on until {t.max()}")
+        raise InputError(
             f"events lie off the sensor: x runs from {x.min()} to {x.max()} and y from {y.min()} "
             f"to {y.max()}, but sensor_size is {sensor_size}. Give the sensor's (width, height), "
             "or drop those events first (Tonic's SpatialJitter has clip_outliers=True)"
@@ -87,7 +88,7 @@ def resize(frame: np.ndarray, size: tuple[int, int], normalized: bool) -> np.nda
 def check_values(channels: int, width: int, height: int) -> None:
     """Refuse a frame whose channels together would take more than a gigabyte."""
     if channels * width * height > MAX_VALUES:
-        raise ValueError(
+        raise InputError(
             f"{channels} channels of {width}×{height} are past the limit of {MAX_VALUES:,} values; "
             "lower polarity_bins"
         )
@@ -106,12 +107,12 @@ def _columns(events: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         found = type(events).__name__
         if isinstance(events, np.ndarray):
             found = f"an array of shape {events.shape} and dtype {events.dtype}"
-        raise ValueError(
+        raise InputError(
             f"MESTOR needs a 1-D structured array with fields x, y and t, but got {found}. "
             "Put it before any transform that makes frames; audio events have no y"
         )
     if len(events) > MAX_EVENTS:
-        raise ValueError(f"{len(events):,} events are past the limit of {MAX_EVENTS:,} a frame")
+        raise InputError(f"{len(events):,} events are past the limit of {MAX_EVENTS:,} a frame")
     events = np.asarray(events)
     return _native(events["x"]), _native(events["y"]), _native(events["t"])
 
@@ -134,7 +135,7 @@ def _extent(x: np.ndarray, y: np.ndarray) -> tuple[int, int]:
 def _check_finite(**columns: Any) -> None:
     for name, column in columns.items():
         if column.dtype.kind == "f" and not np.isfinite(column).all():
-            raise ValueError(f"events hold NaN or infinity in {name}; drop those events first")
+            raise InputError(f"events hold NaN or infinity in {name}; drop those events first")
 
 
 def _take_scratch(size: int) -> np.ndarray:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from crest_plugin.errors import InputError
+
 
 def require(condition: Tensor, message: str) -> None:
     """Raise ``ValueError`` unless all of ``condition`` holds.
@@ -12,13 +14,13 @@ def require(condition: Tensor, message: str) -> None:
     if not condition.is_cpu or torch.compiler.is_compiling():
         torch._assert_async(condition.all(), message)
     elif not condition.all():
-        raise ValueError(message)
+        raise InputError(message)
 
 
 def require_shape(name: str, tensor: Tensor, form: str, *shape: int | None) -> None:
     """Raise ``ValueError`` unless ``tensor`` has ``shape``, in which None is any size."""
     if not isinstance(tensor, Tensor):
-        raise ValueError(f"{name} must be a tensor {form}, not a {type(tensor).__name__}")
+        raise InputError(f"{name} must be a tensor {form}, not a {type(tensor).__name__}")
     sizes = zip(shape, tensor.shape, strict=False)
     if tensor.ndim != len(shape) or any(want is not None and want != got for want, got in sizes):
-        raise ValueError(f"{name} must have the shape {form}, not {list(tensor.shape)}")
+        raise InputError(f"{name} must have the shape {form}, not {list(tensor.shape)}")

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
+
 Inputs = Tensor | np.ndarray | tuple[Any, ...] | Iterable[Any]
 
 
@@ -35,7 +37,7 @@ def calls(model: nn.Module, inputs: Inputs) -> Iterator[tuple[Any, ...]]:
         empty = False
         yield (placed(item[0] if isinstance(item, tuple | list) else item),)
     if empty:
-        raise ValueError("the inputs hold no batch")
+        raise InputError("the inputs hold no batch")
 
 
 def device_of(model: nn.Module) -> torch.device:

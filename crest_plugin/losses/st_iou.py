@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import non_negative_number, one_of
 from crest_plugin.functional.density import box_density
 from crest_plugin.functional.few_spikes import at_least_float32
@@ -43,9 +44,9 @@ def st_iou_loss(
     require_shape("image_index", image_index, f"[{len(pred)}], one for each box", len(pred))
     require_shape("spike_map", spike_map, "[B, H, W], such as frames[:, 0]", None, None, None)
     if 0 in spike_map.shape[1:]:
-        raise ValueError(f"spike_map has no pixels: its shape is {list(spike_map.shape)}")
+        raise InputError(f"spike_map has no pixels: its shape is {list(spike_map.shape)}")
     if len(pred) and (image_index.is_floating_point() or image_index.dtype == torch.bool):
-        raise ValueError(f"image_index must hold integers, not {image_index.dtype}")
+        raise InputError(f"image_index must hold integers, not {image_index.dtype}")
     image_index = image_index.long()
     in_range = (image_index >= 0) & (image_index < len(spike_map))
     require(in_range, "image_index must be at least 0, and less than the number of maps")

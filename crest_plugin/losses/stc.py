@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool3d, pad, softplus
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import non_negative_number, one_of, whole_number
 from crest_plugin.functional.few_spikes import at_least_float32
 from crest_plugin.functional.sites import Sites, neighbourhood_sums, run_numbers
@@ -149,4 +150,4 @@ def _check_settings(k: int, tau: int, reduction: str, gamma: float) -> None:
     non_negative_number("gamma", gamma)
     for name, size, most in (("k", k, _WIDEST), ("tau", tau, _LONGEST)):
         if not whole_number(name, size, high=most) % 2:
-            raise ValueError(f"{name} must be odd, to have a centre, not {size}")
+            raise InputError(f"{name} must be odd, to have a centre, not {size}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.boxes import by_time
 from crest_plugin.functional.checks import one_of
 
@@ -47,13 +48,13 @@ def mean_average_precision(
 
     one_of("protocol", protocol, PROTOCOLS)
     if len(labels) != len(predictions):
-        raise ValueError(
+        raise InputError(
             f"{len(labels)} recordings have labels, but {len(predictions)} predictions"
         )
     images = list(_images(labels, predictions, PROTOCOLS[protocol]))
     classes = sorted({number for true, _ in images for number in true["class_id"].tolist()})
     if not classes:
-        raise ValueError(f"no true box is left to score under the protocol {protocol!r}")
+        raise InputError(f"no true box is left to score under the protocol {protocol!r}")
     true, found = (COCO(_as_coco(boxes, classes)) for boxes in zip(*images, strict=True))
     evaluation = COCOeval_faster(true, found, "bbox")
     evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, np.inf]], ["all"]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.boxes import THRESHOLD, WINDOW
 from crest_plugin.functional.checks import whole_number
 
@@ -54,9 +55,9 @@ class EventScores(Metric):
         probabilities = torch.as_tensor(probabilities).detach().cpu().double().numpy()
         ids = torch.as_tensor(ids).cpu().long().numpy()
         if not probabilities.shape == ids.shape == events.shape:
-            raise ValueError("probabilities, ids and events must each have one entry an event")
+            raise InputError("probabilities, ids and events must each have one entry an event")
         if not ((probabilities >= 0) & (probabilities <= 1)).all():
-            raise ValueError("probabilities must be from 0 to 1; take the sigmoid of logits")
+            raise InputError("probabilities must be from 0 to 1; take the sigmoid of logits")
         marked, is_target = probabilities >= self.threshold, ids != 0
         hit, false = marked & is_target, marked & ~is_target
         windows = (events["t"] // self.window).astype(np.int64)

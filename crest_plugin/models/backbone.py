@@ -12,6 +12,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import positive_number
 from crest_plugin.models.neurons import Neurons
 
@@ -84,5 +85,5 @@ def start_small(module: Module, spread: float = 0.3, mean: float = 0.2) -> Modul
 def scaled(channels: int, width: float) -> int:
     """``channels`` times the width multiplier, as a multiple of four."""
     if positive_number("width", width) > _WIDEST:
-        raise ValueError(f"width multiplies the channels, by {_WIDEST} at most, not by {width}")
+        raise InputError(f"width multiplies the channels, by {_WIDEST} at most, not by {width}")
     return 4 * max(1, round(channels * width / 4))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of, whole_number
 from crest_plugin.models.backbone import Stage, conv_block
 from crest_plugin.models.neurons import Neurons
@@ -22,7 +23,7 @@ def convnet(
     one_of("pool", pool, (True, False))
     widths = [whole_number("each of widths", width) for width in widths]
     if not widths:
-        raise ValueError("widths must list at least one block's channels")
+        raise InputError("widths must list at least one block's channels")
     stages = [Stage(conv_block(neurons.encoder(), in_channels, widths[0], 3, 2), widths[0], 2)]
     for width in widths[1:]:
         last = stages[-1]

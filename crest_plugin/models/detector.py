@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.anchors import PER_LEVEL, AnchorGrid, anchor_grid
 from crest_plugin.functional.boxes import boxes_from_corners
 from crest_plugin.functional.checks import one_of, positive_number, whole_number
@@ -51,7 +52,7 @@ class Detector(Backbone):
         self.levels = tuple(levels)
         strides = [stride for stride in last_map if stride >= min(self.levels, default=0)]
         if not self.levels or self.levels != tuple(strides[: len(self.levels)]):
-            raise ValueError(f"levels must be neighbours among {list(last_map)}, not {levels}")
+            raise InputError(f"levels must be neighbours among {list(last_map)}, not {levels}")
         self.anchors = _checked_anchors(anchors, self.levels)
         self.nms_iou = positive_number("nms_iou", nms_iou)
         self._taps = [last_map[stride] for stride in strides]
@@ -92,7 +93,7 @@ class Detector(Backbone):
 
         grid, found = self.grid(size, torch.device("cpu")), []
         if potentials.shape[1] != len(grid.priors):
-            raise ValueError(f"these potentials are not of frames of the size {tuple(size)}")
+            raise InputError(f"these potentials are not of frames of the size {tuple(size)}")
         limits = torch.tensor([size[1], size[0]] * 2)
         for frame in potentials.float().cpu():
             index = (frame[:, 4].sigmoid() >= confidence).nonzero()[:, 0]
@@ -128,6 +129,6 @@ def _checked_anchors(
             (w * stride, h * stride) for stride in levels for w, h in ((2, 4), (3, 3), (4, 2))
         ]
     if len(anchors) != PER_LEVEL * len(levels) or any(np.shape(a) != (2,) for a in anchors):
-        raise ValueError(f"anchors must be {PER_LEVEL * len(levels)} pairs of width and height")
+        raise InputError(f"anchors must be {PER_LEVEL * len(levels)} pairs of width and height")
     name = "each side of anchors"
     return tuple((positive_number(name, w), positive_number(name, h)) for w, h in anchors)

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialise
 from torch import nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.files import atomic_path
 from crest_plugin.models.table import TASK_OF, create_model
 from crest_plugin.transforms.event_features import EventFeatures
@@ -70,7 +71,7 @@ def load(name_or_path: str | PathLike[str]) -> nn.Module:
         is_onnx = path.suffix.lower() == ".onnx"
         model = _load_onnx(path) if is_onnx else _load_weights(path)
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is damaged or is not a model from `crest train` or `export`; copy it again"
         ) from error
     return model.eval()
@@ -99,7 +100,7 @@ def _built(metadata: dict[str, str], path: Path) -> nn.Module:
     description = json.loads(metadata[_KEY])
     version = description.pop("format_version")
     if version > FORMAT_VERSION:
-        raise ValueError(f"{path} has format {version}; upgrade crest_plugin to open it")
+        raise InputError(f"{path} has format {version}; upgrade crest_plugin to open it")
     with torch.random.fork_rng(devices=[]):  # loading should not disturb a seeded program
         return Card(**description).build()
 
@@ -111,7 +112,7 @@ def _find(name_or_path: str | PathLike[str]) -> Path:
         path /= FILE_NAME
     if isinstance(name_or_path, str) and name_or_path in bundled:
         if path.is_file():
-            raise ValueError(
+            raise InputError(
                 f"{name_or_path} is both a bundled model and one of yours; write ./{name_or_path} "
                 f"for yours, or {bundled[name_or_path]} for ours"
             )

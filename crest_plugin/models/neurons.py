@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of, whole_number
 from crest_plugin.nn.fsn import FSN, Rule
 
@@ -35,7 +36,7 @@ class Neurons:
         """How many of the input's ``channels`` one time step reads."""
         shares = self.time_steps if self.frame_per_step else 1
         if whole_number("in_channels", channels) % shares:
-            raise ValueError(
+            raise InputError(
                 f"frame_per_step needs input channels that divide into {shares} steps, not "
                 f"{channels}; MESTOR gives them with channels=[] and polarity_bins={shares}"
             )
@@ -73,7 +74,7 @@ def _integer_lif_node(most_spikes: int) -> nn.Module:
     from spikingjelly.activation_based import neuron, surrogate
 
     if not hasattr(neuron, "ILIFNode"):
-        raise ValueError("neuron 'ilif' needs SpikingJelly 2.0 or later")
+        raise InputError("neuron 'ilif' needs SpikingJelly 2.0 or later")
     counter = surrogate.MultiLevelSpikeCount(most_spikes)
     return neuron.ILIFNode(surrogate_function=counter, step_mode="m")
 

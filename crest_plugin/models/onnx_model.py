@@ -7,6 +7,8 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
+
 
 class OnnxModel(nn.Module):
     """Takes float frames, and returns what the model that was exported returns."""
@@ -28,7 +30,7 @@ class OnnxModel(nn.Module):
     def forward(self, frames: Tensor) -> Any:
         """The output for ``frames`` ``[B, C, H, W]``, of the size that it was exported at."""
         if list(frames.shape[1:]) != self._input.shape[1:]:
-            raise ValueError(
+            raise InputError(
                 f"this model was exported for frames of {self._input.shape[1:]}, not "
                 f"{list(frames.shape[1:])}; use the original model for other sizes"
             )

@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of, whole_number
 from crest_plugin.functional.sites import Sites, run_numbers
 from crest_plugin.functional.tensor_checks import require_shape
@@ -73,7 +74,7 @@ class SpSegNet(Segmenter):
         one_of("gdsca", gdsca, (True, False))
         whole_number("the number of widths", len(widths), high=_MOST_LEVELS)
         if any(whole_number("each of widths", w, high=4096) % len(DILATIONS) for w in widths):
-            raise ValueError(f"widths must be multiples of four, not {widths}")
+            raise InputError(f"widths must be multiples of four, not {widths}")
         taps = math.prod(STRIDE)
         self.stem = Synaptic(neurons.encoder(), SubmanifoldConv(in_channels, widths[0]), widths[0])
         self.blocks = nn.ModuleList((GDSCA if gdsca else PlainBlock)(neurons, w) for w in widths)

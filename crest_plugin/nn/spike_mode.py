@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_any_only, tree_map_only
 
+from crest_plugin.errors import InputError
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_tensor import SpikeTensor, plain
 
@@ -28,7 +29,7 @@ def spiking(model: Model) -> Iterator[Model]:
     """
     neurons = [module for module in model.modules() if isinstance(module, FSN)]
     if not neurons:
-        raise ValueError(
+        raise InputError(
             f"this {type(model).__name__} has no few-spikes neuron to run on spikes; "
             "crest.convert(model) makes a copy that has"
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from crest_plugin.errors import InputError
 from crest_plugin.files import atomic_path
 from crest_plugin.pictures.animation import ANIMATIONS, animation, enlarged_size
 from crest_plugin.readers.recording import Recording
@@ -36,7 +37,7 @@ def facts_of(recording: Recording) -> Facts:
         if len(chunk)
     ]
     if not rows:
-        raise ValueError(f"{recording.path} holds no events; check that it was recorded whole")
+        raise InputError(f"{recording.path} holds no events; check that it was recorded whole")
     counts, firsts, lasts, right, bottom = np.array(rows).T.tolist()
     size = recording.sensor_size or (max(right) + 1, max(bottom) + 1)
     return Facts(sum(counts), min(firsts), max(lasts), size)

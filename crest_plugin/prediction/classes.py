@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.prediction.frames import Window, outputs
 from crest_plugin.readers.recording import Recording, joined
 from crest_plugin.readers.windows import windows
@@ -32,7 +33,7 @@ def _samples(recording: Recording, period: int | None) -> Iterable[Window]:
         if period and chunk["t"].max() - first > _ONE_SAMPLE * period:
             return ((None, events) for _, events in windows(recording, period, period, first))
         if not period and sum(map(len, held)) > _MOST_EVENTS:
-            raise ValueError(
+            raise InputError(
                 f"{recording.path} has over {_MOST_EVENTS:,} events, too many for one sample; "
                 "pass --window with a sample's length"
             )

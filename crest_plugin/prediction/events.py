@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from crest_plugin.errors import InputError
 from crest_plugin.inspection.inputs import device_of
 from crest_plugin.readers.dtype import EVENT_DTYPE
 from crest_plugin.readers.recording import joined
@@ -26,7 +27,7 @@ def event_windows(chunks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, in
         while (length := _first_window(held["t"][: MOST_EVENTS + 1])) < len(held):
             previous, held = held[:length], held[length:]
             if held["t"].min() < previous["t"].max() - WINDOW // 8:
-                raise ValueError("the recording's time jumps back by over 1 s; sort its events")
+                raise InputError("the recording's time jumps back by over 1 s; sort its events")
             yield previous, 0
     if len(held):
         both = joined([previous, held])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.boxes import BOX_DTYPE, THRESHOLD, WINDOW
 from crest_plugin.functional.checks import one_of
 from crest_plugin.pictures.animation import ANIMATIONS, animation, enlarged_size, events_and_boxes
@@ -52,7 +53,7 @@ def files_for(task: str, out: Path, **others: Path | None) -> dict[str, Path]:
     files |= {option: path for option, path in others.items() if path}
     for option, path in files.items():
         if option not in _FILES[task]:
-            raise ValueError(f"a model for {task} has nothing for --{option}; omit it")
+            raise InputError(f"a model for {task} has nothing for --{option}; omit it")
         one_of(f"the ending of --{option}", path.suffix.lower(), _FILES[task][option][1])
     return files
 

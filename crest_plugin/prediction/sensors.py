@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.readers.recording import USUAL_SENSORS, Recording, extent_of
 
 
@@ -30,7 +31,7 @@ def on_sensor(
     width, height = sensor_size[:2]
 
     def refuse(size: tuple[int, int]) -> None:
-        raise ValueError(
+        raise InputError(
             f"{recording.path} is {size[0]}×{size[1]}, but the model takes {width}×{height}; pass "
             f"--sensor-size {size[0]}x{size[1]} to run it at a size that it was not trained on"
         )

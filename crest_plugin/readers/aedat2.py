@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.readers.dtype import EVENT_DTYPE
 from crest_plugin.readers.recording import CHUNK, Recording, damaged
 from crest_plugin.readers.records import count_records, read_header, unwrapped
@@ -30,7 +31,7 @@ def open_aedat2(path: Path) -> Recording:
     chip = re.search(r"AEChip: *(\S+)", header)
     known = [name for name in _SENSORS if chip and re.search(name, chip[1], re.IGNORECASE)]
     if not known:
-        raise ValueError(
+        raise InputError(
             f"{path} names no DVS128 or DAVIS in an AEChip line, so its addresses are ambiguous; "
             "add that line, or save it again with jAER"
         )

@@ -12,7 +12,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from crest_plugin.readers.columns import Block, Hints, events_of, named_columns
+from crest_plugin.errors import InputError
+from crest_plugin.readers.columns import Block, events_of, named_columns
+from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import CHUNK, Recording, damaged
 
 EVUAV_COLUMNS = frozenset({"x", "y", "t", "p", "label", "name"})
@@ -81,12 +83,12 @@ def _blocks(arrays: Arrays, path: Path, group: str | None) -> tuple[Iterator[Blo
     if len(tables) != 1:
         names = ", ".join(repr(name) for name in list(tables)[:4])
         fix = f"it has {names}; pass --group (in Python, group=)" if tables else "it has none"
-        raise ValueError(f"{path} must hold one table with columns x, y, t and p, but {fix}")
+        raise InputError(f"{path} must hold one table with columns x, y, t and p, but {fix}")
     (table,) = tables.values()
     if isinstance(table, dict):
         shapes = {column.shape for column in table.values()}
         if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
-            raise ValueError(f"in {path}, x, y, t and p must be columns of one length")
+            raise InputError(f"in {path}, x, y, t and p must be columns of one length")
         slices = (slice(start, start + CHUNK) for start in range(0, shape[0], CHUNK))
         return ({name: table[name][rows] for name in table} for rows in slices), False
     blocks = (_split(table[start : start + CHUNK]) for start in range(0, table.shape[0], CHUNK))

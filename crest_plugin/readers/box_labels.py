@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.boxes import boxes_from_corners
 from crest_plugin.readers.arrays import numpy_arrays
 
@@ -36,7 +37,7 @@ class Labels:
     def __post_init__(self) -> None:
         corners = np.reshape(self.corners, (-1, 4))
         if not (np.isfinite(corners).all() and (corners[:, 2:] >= corners[:, :2]).all()):
-            raise ValueError("a box is inverted or not finite")
+            raise InputError("a box is inverted or not finite")
 
 
 def read_prophesee(path: Path) -> np.ndarray:
@@ -74,7 +75,7 @@ def read_coco(path: Path) -> dict[str, Labels]:
             for image in content["images"]
         }
         if len(labels) < len(content["images"]):
-            raise ValueError("two images share a file name")
+            raise InputError("two images share a file name")
         return labels
 
 
@@ -100,7 +101,7 @@ def read_yolo(path: Path, classes: list[str] | None) -> Labels:
                 if not (
                     number.is_integer() and 0 <= number < _MOST_CLASSES and max(x, y, w, h) <= 1.5
                 ):
-                    raise ValueError(f"{line!r} is not a class number, then shares of the frame")
+                    raise InputError(f"{line!r} is not a class number, then shares of the frame")
                 corners.append([x - w / 2, y - h / 2, x + w / 2, y + h / 2])
                 names.append(classes[int(number)] if classes else str(int(number)))
         numbers = range(max(map(int, names), default=-1) + 1) if not classes else ()
@@ -127,4 +128,4 @@ def _blaming(path: Path, kind: str, *others: type[Exception]) -> Iterator[None]:
         yield
     except caught as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is no sound {kind} label file ({cause}); mend it") from error
+        raise InputError(f"{path} is no sound {kind} label file ({cause}); mend it") from error

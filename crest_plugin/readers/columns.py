@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from crest_plugin.functional.checks import one_of
+from crest_plugin.errors import InputError
 from crest_plugin.readers.dtype import as_events
+from crest_plugin.readers.hints import MICROSECONDS, Hints
 from crest_plugin.readers.recording import USUAL_SENSORS
 
 Block = Mapping[str, np.ndarray]  # some rows, by column; unnamed columns are called 0, 1, ...
 
-MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _UNITS = {
     "s": "s|secs?|seconds?",
     "ms": "ms|msecs?|millis(econds?)?",
@@ -28,28 +27,6 @@ _NAMES = {
 }
 _ENOUGH_TO_DOUBT = 1000  # events, for their rate to say something about the unit
 _SLOWEST, _FASTEST_PIXEL = 100, 200  # events a second, as a mean, that a camera's file is held to
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user says of a table. See ``read_events``."""
-
-    columns: str | None = None
-    time_unit: str | None = None
-    group: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.time_unit is not None:
-            one_of("time_unit", self.time_unit, MICROSECONDS)
-        if self.columns is not None and sorted(self.order.replace("_", "")) != sorted("xytp"):
-            raise ValueError(
-                f"columns must order x, y, t and p, with _ for any other, not {self.columns!r}"
-            )
-
-    @property
-    def order(self) -> str:
-        """``columns`` without separators."""
-        return re.sub(r"[\s,]", "", "".join(self.columns or "")).lower()
 
 
 def named_columns(names: Iterable[str]) -> dict[str, str] | None:
@@ -71,12 +48,12 @@ def events_of(
         columns = {field: block[name] for field, name in names.items()}
         for field, column in columns.items():
             if column.dtype.kind not in "iufb" or not np.isfinite(column).all():
-                raise ValueError(
+                raise InputError(
                     f"in {path}, {field} holds NaN or something else that is no number; "
                     "drop those events"
                 )
         if not np.isin(columns["p"], (-1, 0, 1)).all():
-            raise ValueError(f"in {path}, p must be 0 and 1, or -1 and 1; check the column order")
+            raise InputError(f"in {path}, p must be 0 and 1, or -1 and 1; check the column order")
         unit = (
             unit
             or _stated_unit(names["t"])
@@ -91,13 +68,13 @@ def _match(field: str, name: str) -> re.Match[str] | None:
 
 def _hinted(block: Block, path: Path, hints: Hints) -> dict[str, str] | None:
     if hints.order and len(hints.order) != len(block):
-        raise ValueError(f"{path} has {len(block)} columns, but columns is {hints.columns!r}")
+        raise InputError(f"{path} has {len(block)} columns, but columns is {hints.columns!r}")
     return {field: name for field, name in zip(hints.order, block, strict=False) if field != "_"}
 
 
 def _told_apart(block: Block, path: Path) -> dict[str, str]:
     """By their values. Of the two coordinates, x is the first."""
-    ambiguous = ValueError(
+    ambiguous = InputError(
         f"the column order of {path} is ambiguous; add a header such as t,x,y,p, "
         "or pass --columns txyp (in Python, columns='txyp')"
     )
@@ -135,7 +112,7 @@ def _evident_unit(columns: Block, path: Path, may_doubt: bool) -> str:
             return "us"
     elif _has_decimals_beyond(t, 3) and not _has_decimals_beyond(t, 6):
         return "s"
-    raise ValueError(
+    raise InputError(
         f"the time unit of {path} is ambiguous (t runs from {t.min()} to {t.max()}); name the "
         "column t_s, t_ms or t_us, or pass --time-unit s, ms, us or ns (in Python, time_unit='s')"
     )

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from crest_plugin.errors import InputError
+
 EVENT_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.int8)])
 
 
@@ -15,6 +17,6 @@ def as_events(columns: Any, path: Path) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             events[name] = columns[name]
         if not np.array_equal(events[name], columns[name]):
-            raise ValueError(f"in {path}, {name} must be whole {unit} that fit {EVENT_DTYPE[name]}")
+            raise InputError(f"in {path}, {name} must be whole {unit} that fit {EVENT_DTYPE[name]}")
     events["p"] = columns["p"] > 0
     return events

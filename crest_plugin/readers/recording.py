@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import check_pixels
 from crest_plugin.readers.dtype import EVENT_DTYPE
 
@@ -49,6 +50,11 @@ def joined(chunks: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([chunk.view(np.uint8) for chunk in chunks]).view(EVENT_DTYPE)
 
 
-def damaged(path: Path, cause: object) -> ValueError:
+def cut_short(path: Path, evidence: object) -> InputError:
+    """The error for a file that is known to end too early."""
+    return InputError(f"{path} is cut short ({evidence}); copy it again")
+
+
+def damaged(path: Path, cause: object) -> InputError:
     """The error for a file that its format's reader refuses."""
-    return ValueError(f"{path} is cut short or is no {path.suffix} file ({cause}); copy it again")
+    return InputError(f"{path} is damaged or is no {path.suffix} file ({cause}); save it again")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.readers.aedat2 import open_aedat2
 from crest_plugin.readers.arrays import hdf5_arrays, numpy_arrays, open_arrays
 from crest_plugin.readers.by_library import open_atis, open_raw, open_with_faery
-from crest_plugin.readers.columns import Hints
 from crest_plugin.readers.dat import open_dat
+from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import Recording
 from crest_plugin.readers.text import open_text
 
@@ -48,13 +49,13 @@ def open_recording(path: str | PathLike[str], hints: Hints | None = None) -> Rec
         found = "a folder" if path.is_dir() else "not there"
         raise FileNotFoundError(f"{path} is {found}; give one recording's file")
     if suffix not in SUFFIXES:
-        raise ValueError(f"{path} ends in none of {', '.join(SUFFIXES)}, so its format is unknown")
+        raise InputError(f"{path} ends in none of {', '.join(SUFFIXES)}, so its format is unknown")
     if not path.stat().st_size:
-        raise ValueError(f"{path} is empty; copy it again")
+        raise InputError(f"{path} is empty; copy it again")
     if suffix in _TABLES:
         return _TABLES[suffix](path, hints)
     if hints != Hints():
-        raise ValueError(f"{path} is no table, so it takes no columns, time unit or group")
+        raise InputError(f"{path} is no table, so it takes no columns, time unit or group")
     return _CAMERA_FORMATS[suffix](path)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crest_plugin.readers.recording import damaged
+from crest_plugin.readers.recording import cut_short
 
 _LONGEST_LINE = 2**16
 _TEXT_LINE = re.compile(rb"[^\x00-\x08\x0a-\x1f]*\r?\n")  # a record may start with the mark too
@@ -27,7 +27,7 @@ def count_records(path: Path, start: int, size: int) -> int:
     """The number of records from byte ``start``. A part of one is an error."""
     count, rest = divmod(path.stat().st_size - start, size)
     if rest or count < 0:
-        raise damaged(path, f"its last {size}-byte record is incomplete")
+        raise cut_short(path, f"its last {size}-byte record is incomplete")
     return count
 
 

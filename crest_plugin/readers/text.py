@@ -9,7 +9,9 @@ from typing import TextIO
 
 import numpy as np
 
-from crest_plugin.readers.columns import Block, Hints, events_of, named_columns
+from crest_plugin.errors import InputError
+from crest_plugin.readers.columns import Block, events_of, named_columns
+from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import Recording
 
 _PREAMBLE, _LONGEST_LINE = 200, 2**12  # lines before the first event, and characters in each
@@ -31,7 +33,7 @@ def open_text(path: Path, hints: Hints) -> Recording:
     """The file as a recording."""
     dialect = _dialect(path)
     if not dialect:
-        raise ValueError(
+        raise InputError(
             f"{path} has no events: it needs UTF-8 text with a line of four or more numbers for "
             "each, and no column of words"
         )
@@ -121,13 +123,13 @@ def _blocks(path: Path, dialect: _Dialect) -> Iterator[Block]:
             yield dict(zip(dialect.names, rows.T, strict=True))
 
 
-def _bad_line(path: Path, text: str, before: int, dialect: _Dialect) -> ValueError:
+def _bad_line(path: Path, text: str, before: int, dialect: _Dialect) -> InputError:
     count = len(dialect.names)
     for number, line in enumerate(text.split("\n"), start=before + 1):
         numbers = _numbers(line, dialect.has_decimal_comma)
         if numbers is None or len(numbers) not in (0, count):
-            return ValueError(
+            return InputError(
                 f"line {number} of {path} is not {count} numbers like the first event's: "
                 f"{line[:60]!r}; mend or delete it"
             )
-    return ValueError(f"{path} holds something that is no plain number; save it again as CSV")
+    return InputError(f"{path} holds something that is no plain number; save it again as CSV")

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.readers.dtype import EVENT_DTYPE
 from crest_plugin.readers.recording import Recording, joined
 
@@ -17,7 +18,7 @@ def within_limit(recording: Recording, period: int) -> Iterator[np.ndarray]:
     for chunk in filter(len, recording.chunks()):
         first = int(chunk["t"].min()) if first is None else first
         if (span := int(chunk["t"].max()) - first) // period > MAX_WINDOWS:
-            raise ValueError(
+            raise InputError(
                 f"{recording.path} spans {span / 1e6:.3g} s, past the limit of {MAX_WINDOWS:,} "
                 "windows; check its time unit (--time-unit), and look for stray timestamps"
             )
@@ -38,7 +39,7 @@ def windows(
         # Only the windows that end before the next chunk starts are sure to be complete.
         horizon = int(times.max(initial=end)) + period if chunk is None else int(chunk["t"].min())
         if horizon < end:
-            raise ValueError(
+            raise InputError(
                 f"in {recording.path}, time jumps back from {end} to {horizon} µs; sort the events "
                 "by time, or split the file where its clock restarts"
             )

@@ -14,6 +14,7 @@ from lightning.fabric.utilities.data import suggested_max_num_workers
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
+from crest_plugin.errors import InputError
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.transforms.augment import DRAWS
 
@@ -30,7 +31,7 @@ class Batches(LightningDataModule):
         super().__init__()
         size = recipe.batch_size
         if size % processes or len(training) < processes:
-            raise ValueError(
+            raise InputError(
                 f"batch_size {size} and {len(training)} samples cannot be shared evenly among "
                 f"{processes} processes; choose a multiple of {processes}"
             )

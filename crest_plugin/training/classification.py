@@ -14,6 +14,7 @@ from torchmetrics.classification import MulticlassAccuracy
 
 from crest_plugin.datasets.events import EventDataset
 from crest_plugin.datasets.splits import evenly, hold_out, thin
+from crest_plugin.errors import InputError
 from crest_plugin.models.model_file import Card
 from crest_plugin.training.frames import AugmentedEvents, Frames, preprocess
 from crest_plugin.training.hardware import full_precision
@@ -34,7 +35,7 @@ class Classification(Task):
 
     def __init__(self, recipe: Recipe, card: Card) -> None:
         if len(card.classes) < 2:
-            raise ValueError(
+            raise InputError(
                 f"the data holds the one class {card.classes[0]!r}; "
                 "give the folder whose subfolders are the classes"
             )

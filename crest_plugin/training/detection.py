@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.splits import evenly
 from crest_plugin.datasets.table import training_and_validation
+from crest_plugin.errors import InputError
 from crest_plugin.functional.anchors import PER_LEVEL, fit_anchors
 from crest_plugin.losses.st_iou import STIoULoss
 from crest_plugin.losses.yolo import yolo_loss
@@ -41,7 +42,7 @@ class Detection(Task):
         super().__init__(recipe, card)
         self.box_loss = STIoULoss("none", **recipe.loss)
         if self.box_loss.a and "ST" not in card.mestor["channels"]:
-            raise ValueError("ST-IoU needs MESTOR's ST channel; for CIoU set loss.a=0 and loss.b=1")
+            raise InputError("ST-IoU needs MESTOR's ST channel; for CIoU set loss.a=0 and loss.b=1")
         self.found: dict[int, np.ndarray] = {}
 
     @classmethod
@@ -49,11 +50,11 @@ class Detection(Task):
         fitted = super()._fitted(recipe, dataset)
         network, mestor = fitted["network"], fitted["mestor"]
         if mestor["sensor_size"] is None:
-            raise ValueError("a detector needs one mestor.sensor_size for all samples")
+            raise InputError("a detector needs one mestor.sensor_size for all samples")
         mestor["duration"] = mestor["duration"] or dataset.duration
         boxes = np.concatenate(dataset.targets)
         if not len(boxes):
-            raise ValueError(f"{dataset.location_on_system} has no boxes to train on")
+            raise InputError(f"{dataset.location_on_system} has no boxes to train on")
         if "anchors" not in network:
             sizes = np.column_stack([boxes["w"], boxes["h"]]) * frame_scale(MESTOR(**mestor))
             network["anchors"] = fit_anchors(sizes, PER_LEVEL * len(network.get("levels", LEVELS)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from crest_plugin.datasets.events import EventDataset
 from crest_plugin.datasets.table import split_for, training_and_validation, validation_of
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of
 from crest_plugin.metrics.boxes import PROTOCOLS
 from crest_plugin.models.model_file import Card, load
@@ -38,14 +39,14 @@ def evaluate(
     is_exported = not list(model.parameters())
     if on_spikes and (is_exported or card.network.get("neuron") == "relu"):
         kind = "an exported" if is_exported else "a ReLU"
-        raise ValueError(f"{name_or_path} is {kind} network, which has no spikes; omit --spiking")
+        raise InputError(f"{name_or_path} is {kind} network, which has no spikes; omit --spiking")
     if protocol:
         one_of("--protocol", protocol, PROTOCOLS)
         if card.task != "detection":
-            raise ValueError(f"--protocol is for detectors, and {name_or_path} is none")
+            raise InputError(f"--protocol is for detectors, and {name_or_path} is none")
     dataset, rows = _samples(card, data, split)
     if unknown := [name for name in dataset.classes if name not in card.classes]:
-        raise ValueError(
+        raise InputError(
             f"{data} has the class {unknown[0]!r}, but the model's are {', '.join(card.classes)}"
         )
     options = {"protocol": protocol} if protocol else {}
@@ -61,7 +62,7 @@ def _samples(card: Card, data: Path, split: str) -> tuple[EventDataset, np.ndarr
         rows, _, held = training_and_validation(card, dataset, data)
         return dataset, held if split == "val" else rows
     if card.trained_on is not None and card.trained_on == dataset.fingerprint():
-        raise ValueError(
+        raise InputError(
             f"the model was trained on {data}, so that is no test; give other recordings, "
             "or pass --split val"
         )

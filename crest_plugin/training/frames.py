@@ -11,6 +11,7 @@ from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
 from crest_plugin.datasets.events import EventDataset
+from crest_plugin.errors import InputError
 from crest_plugin.training import frame_cache
 from crest_plugin.transforms.augment_events import EventAugmentation
 from crest_plugin.transforms.mestor import MESTOR
@@ -90,4 +91,4 @@ def frame_of(
     try:
         return transform(events, end)
     except ValueError as error:
-        raise ValueError(f"in {dataset.source(row)}, {error}") from error
+        raise InputError(f"in {dataset.source(row)}, {error}") from error

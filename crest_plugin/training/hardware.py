@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of, whole_number
 
 _PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
@@ -25,7 +26,7 @@ class Hardware:
         whole_number("--devices", self.devices)
         whole_number("--nodes", self.nodes)
         if self.device.type == "cuda" and self.devices > torch.cuda.device_count():
-            raise ValueError(
+            raise InputError(
                 f"torch sees {torch.cuda.device_count()} GPUs, not {self.devices}; "
                 "lower --devices, or pass --accelerator cpu"
             )
@@ -65,7 +66,7 @@ class Hardware:
     def _precision(self, asked: str) -> str:
         if self.device.type == "cpu":
             if asked == "float16":
-                raise ValueError("precision float16 needs a GPU; choose bfloat16 or float32")
+                raise InputError("precision float16 needs a GPU; choose bfloat16 or float32")
             # Without AMX, bfloat16 convolutions gain little or are emulated.
             automatic = "bfloat16" if torch.cpu._is_amx_tile_supported() else "float32"
         else:

@@ -6,6 +6,8 @@ from typing import Any
 
 from lightning.pytorch import Callback
 
+from crest_plugin.errors import InputError
+
 History = list[dict[str, float]]
 
 
@@ -36,7 +38,7 @@ class Historian(Callback):
     def on_train_epoch_end(self, trainer: Any, task: Any) -> None:
         epoch, scores = len(self.history) + 1, task.epoch_scores()
         if not math.isfinite(scores["loss"]):
-            raise ValueError(f"the loss is not finite in epoch {epoch}; lower learning_rate")
+            raise InputError(f"the loss is not finite in epoch {epoch}; lower learning_rate")
         task.log_dict(scores, prog_bar=True, logger=False)
         seconds = time.perf_counter() - self.started
         data_wait = self.waited / (self.step_ended - self.epoch_started)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of
 from crest_plugin.models.table import TASK_OF
 
@@ -89,7 +90,7 @@ class Recipe(_Table):
         keys = [key for key in _OF_SOME_TASKS if key in changed]
         for key in keys + [f"augment.{key}" for key in changed.get("augment", ())]:
             if key not in settings:
-                raise ValueError(f"the recipe sets {key}, which {self.task} does not use")
+                raise InputError(f"the recipe sets {key}, which {self.task} does not use")
 
 
 def settings_of(*augmentations: Any) -> list[str]:
@@ -108,14 +109,14 @@ def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
-        raise ValueError(f"{path} is not TOML in UTF-8: {error}") from error
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
     for override in overrides:
         _apply(override, settings)
     try:
         return Recipe(**settings)
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, e['loc']))}: {_explain(e)}" for e in error.errors()]
-        raise ValueError(f"in recipe {name_or_path}, {'; '.join(problems)}") from error
+        raise InputError(f"in recipe {name_or_path}, {'; '.join(problems)}") from error
 
 
 def _explain(problem: Any) -> str:
@@ -130,7 +131,7 @@ def _apply(override: str, settings: dict[str, Any]) -> None:
     table_name, _, key = dotted.strip().rpartition(".")
     table = settings.setdefault(table_name, {}) if table_name else settings
     if not equals or not isinstance(table, dict):
-        raise ValueError(f"--set takes KEY=VALUE or TABLE.KEY=VALUE, not {override!r}")
+        raise InputError(f"--set takes KEY=VALUE or TABLE.KEY=VALUE, not {override!r}")
     try:
         table[key] = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:

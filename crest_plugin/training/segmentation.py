@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 from crest_plugin.datasets.evuav import EVUAV
 from crest_plugin.datasets.splits import evenly
 from crest_plugin.datasets.table import training_and_validation
+from crest_plugin.errors import InputError
 from crest_plugin.functional.sites import Sites
 from crest_plugin.losses.stc import STCLoss
 from crest_plugin.metrics import EventScores
@@ -34,7 +35,7 @@ class Segmentation(Task):
 
     def __init__(self, recipe: Recipe, card: Card) -> None:
         if recipe.compile:
-            raise ValueError("a segmenter's shapes change with every batch; set compile=false")
+            raise InputError("a segmenter's shapes change with every batch; set compile=false")
         super().__init__(recipe, card)
         self.stc = STCLoss(**recipe.loss)
         self.scores = EventScores(self.model.transform.sensor_size)

@@ -9,6 +9,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from crest_plugin.errors import InputError
 from crest_plugin.models.model_file import Card
 from crest_plugin.training.cuda_graph import graphed
 from crest_plugin.training.hardware import layout_for
@@ -45,7 +46,7 @@ class Task(LightningModule):
             )
             cls(recipe, card)
         except TypeError as error:
-            raise ValueError(
+            raise InputError(
                 f"in the recipe's [model], [mestor], [features] or [loss]: {error}"
             ) from error
         return card

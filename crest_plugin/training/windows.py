@@ -9,6 +9,7 @@ from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
 from crest_plugin.datasets.boxes import BoxDataset
+from crest_plugin.errors import InputError
 from crest_plugin.functional.boxes import corners_of
 from crest_plugin.prediction.boxes import frame_scale
 from crest_plugin.training.frames import frame_of
@@ -32,7 +33,7 @@ class Windows(Dataset):
     ) -> None:
         size, own = (transform.sensor_size or ())[:2], dataset.sensor_size[:2]
         if size != own:
-            raise ValueError(
+            raise InputError(
                 f"{dataset.location_on_system} is from a sensor of {own}, but the model's "
                 f"mestor.sensor_size is {size}; train a model at the data's size"
             )

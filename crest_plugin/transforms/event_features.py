@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of, sides_of
 
 WINDOW = 8_000_000  # µs: a segmenter sees this much at once, as EV-UAV's recordings are that long
@@ -60,7 +61,7 @@ class EventFeatures:
     def __call__(self, events: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """The features of ``events[rows]``, whose neighbours are counted among all ``events``."""
         if not set("xytp") <= set(getattr(getattr(events, "dtype", None), "names", None) or ()):
-            raise ValueError("EventFeatures needs a structured array with fields x, y, t and p")
+            raise InputError("EventFeatures needs a structured array with fields x, y, t and p")
         features = np.zeros((len(events[rows]), 4 + self.n_channels), np.float32)
         if not len(features):
             return features
@@ -92,9 +93,9 @@ class EventFeatures:
     def _check(self, events: np.ndarray) -> None:
         for axis, side in zip("xy", self.sensor_size, strict=False):
             if not 0 <= events[axis].min() <= events[axis].max() < side:
-                raise ValueError(
+                raise InputError(
                     f"events lie off the sensor: {axis} runs from {events[axis].min()} to "
                     f"{events[axis].max()}, but sensor_size is {self.sensor_size}"
                 )
         if not float(events["t"].max()) - float(events["t"].min()) < _LONGEST:
-            raise ValueError("t holds NaN or spans over four hours of µs; cut it into windows")
+            raise InputError("t holds NaN or spans over four hours of µs; cut it into windows")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import (
     non_negative_number,
     one_of,
@@ -90,7 +91,7 @@ class MESTOR:
         if isinstance(self.output_size, tuple):
             return self.output_size
         if self.sensor_size is None:
-            raise ValueError("the samples vary in size, so the recipe needs mestor.output_size")
+            raise InputError("the samples vary in size, so the recipe needs mestor.output_size")
         return self.sensor_size[1], self.sensor_size[0]
 
     def __call__(self, events: np.ndarray, end: float | None = None) -> np.ndarray:
@@ -112,9 +113,9 @@ class MESTOR:
         from crest_plugin.functional.mestor_batch import mestor_batch, resize_batch  # needs torch
 
         if self.sensor_size is None:
-            raise ValueError("a batch needs one sensor_size for all its samples")
+            raise InputError("a batch needs one sensor_size for all its samples")
         if events.shape[1:] != (5,) or events.is_floating_point():
-            raise ValueError("events must be [N, 5] integers: sample, x, y, t and p")
+            raise InputError("events must be [N, 5] integers: sample, x, y, t and p")
         settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins)
         frames = mestor_batch(events, whole_number("samples", samples), self.sensor_size, *settings)
         if frames.shape[2:] != self.frame_size:
