@@ -1,12 +1,16 @@
 """What a user may say about a recording's file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 
 from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+NUMPY_SUFFIXES, HDF5_SUFFIXES = (".npy", ".npz"), (".h5", ".hdf5")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,13 @@ class Hints:
             raise InputError(
                 f"columns must order x, y, t and p, with _ for any other, not {self.columns!r}"
             )
+
+    def for_file(self, path: str | PathLike[str]) -> "Hints":
+        """Those that apply to the file's format, so that one set serves files of many formats."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (*TEXT_SUFFIXES, *NUMPY_SUFFIXES, *HDF5_SUFFIXES):
+            return Hints(orientation=self.orientation)
+        return self if suffix in (".npz", *HDF5_SUFFIXES) else replace(self, group=None)
 
     @property
     def order(self) -> str:

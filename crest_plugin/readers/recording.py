@@ -15,6 +15,15 @@ CHUNK = 2**20  # events read at a time
 USUAL_SENSORS = ((128, 128), (240, 180), (304, 240), (346, 260), (640, 480), (1280, 720))
 
 
+@dataclass
+class Assumption:
+    """The time unit that reading took for a table that states none, and the µs that this gave."""
+
+    unit: str | None = None
+    is_evident: bool = False  # whether the values rule out every other unit
+    duration: int | None = None  # known once the table is read through
+
+
 @dataclass(frozen=True)
 class Recording:
     """A file's events in chunks, and its sensor's width and height if the file states them."""
@@ -22,6 +31,7 @@ class Recording:
     path: Path
     chunks: Callable[[], Iterator[np.ndarray]]
     sensor_size: tuple[int, int] | None = None
+    assumption: Assumption | None = None  # tables have one, which reading fills in
 
     def __post_init__(self) -> None:
         if self.sensor_size:

@@ -1,6 +1,7 @@
 """One recording from a file, whatever its format."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,12 +12,12 @@ from crest_plugin.errors import InputError
 from crest_plugin.readers.aedat2 import open_aedat2
 from crest_plugin.readers.arrays import hdf5_arrays, numpy_arrays, open_arrays
 from crest_plugin.readers.by_library import open_atis, open_raw, open_with_faery
+from crest_plugin.readers.clock import without_restart
 from crest_plugin.readers.dat import open_dat
-from crest_plugin.readers.hints import Hints
+from crest_plugin.readers.hints import HDF5_SUFFIXES, NUMPY_SUFFIXES, Hints
+from crest_plugin.readers.hints import TEXT_SUFFIXES as TEXT_SUFFIXES
 from crest_plugin.readers.recording import Recording
 from crest_plugin.readers.text import open_text
-
-TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 
 
 def read_events(
@@ -25,6 +26,7 @@ def read_events(
     columns: str | None = None,
     time_unit: str | None = None,
     group: str | None = None,
+    orientation: str | None = None,
 ) -> np.ndarray:
     """A recording as a structured array with fields x, y, t (int64 µs) and p (0 or 1).
 
@@ -37,13 +39,48 @@ def read_events(
         columns: A table's column order, such as ``"txyp"``, with ``_`` for any other column.
         time_unit: A table's ``"s"``, ``"ms"``, ``"us"`` or ``"ns"``.
         group: The table's name, in an HDF5 or ``.npz`` file that holds several.
+        orientation: ``"stored"`` for AEDAT 2's bits as they are, which jAER flips by chip. By
+            default ``"upright"``: the origin is at top left, and p is 1 for ON.
     """
-    return open_recording(path, Hints(columns, time_unit, group)).events()
+    return open_recording(path, Hints(columns, time_unit, group, orientation)).events()
 
 
-def open_recording(path: str | PathLike[str], hints: Hints | None = None) -> Recording:
-    """The file, to be read in chunks."""
-    path, hints = Path(path).expanduser(), hints or Hints()
+def open_recording(
+    path: str | PathLike[str], hints: Hints | None = None, window: int | None = None
+) -> Recording:
+    """The file, to be read in chunks, which raise if its clock restarts.
+
+    ``window`` is the µs that a model sees at once. With it, they also raise for a table that
+    states no time unit and would suit the model in another unit than µs.
+    """
+    recording = _opened(Path(path).expanduser(), hints or Hints())
+    return replace(recording, chunks=lambda: without_restart(recording.chunks(), recording.path))
+
+
+def unit_note(recording: Recording) -> str | None:
+    """Which time unit was taken for a table that states none, and the duration that this gives.
+
+    It reads the table only if that was not yet read through.
+    """
+    assumption = recording.assumption
+    if assumption and assumption.duration is None:
+        for _ in recording.chunks():
+            if not assumption.unit:
+                break
+    if not (assumption and assumption.unit and assumption.duration is not None):
+        return None
+    return (
+        f"{recording.path.name} states no time unit; read as {assumption.unit.replace('u', 'µ')} "
+        f"it lasts {in_words(assumption.duration)} (--time-unit changes that)"
+    )
+
+
+def in_words(duration: float) -> str:
+    """So many µs, as "8.00 s" or "40.00 ms"."""
+    return f"{duration / 1e6:,.2f} s" if duration >= 1e6 else f"{duration / 1e3:.2f} ms"
+
+
+def _opened(path: Path, hints: Hints) -> Recording:
     suffix = path.suffix.lower()
     if not path.is_file():
         found = "a folder" if path.is_dir() else "not there"
@@ -54,7 +91,7 @@ def open_recording(path: str | PathLike[str], hints: Hints | None = None) -> Rec
         raise InputError(f"{path} is empty; copy it again")
     if suffix in _TABLES:
         return _TABLES[suffix](path, hints)
-    if hints != Hints():
+    if hints != hints.for_file(path):
         raise InputError(f"{path} is no table, so it takes no columns, time unit or group")
     return _CAMERA_FORMATS[suffix](path)
 
@@ -73,8 +110,8 @@ _CAMERA_FORMATS: dict[str, Callable[[Path], Recording]] = {
     ".bin": open_atis,
 }
 _TABLES: dict[str, Callable[[Path, Hints], Recording]] = {
-    **dict.fromkeys((".npy", ".npz"), partial(open_arrays, numpy_arrays)),
-    **dict.fromkeys((".h5", ".hdf5"), partial(open_arrays, hdf5_arrays)),
+    **dict.fromkeys(NUMPY_SUFFIXES, partial(open_arrays, numpy_arrays)),
+    **dict.fromkeys(HDF5_SUFFIXES, partial(open_arrays, hdf5_arrays)),
     **dict.fromkeys(TEXT_SUFFIXES, open_text),
 }
 SUFFIXES = (*_CAMERA_FORMATS, *_TABLES)

@@ -1,0 +1,49 @@
+"""A recording's clock: whether it restarts, and whether an assumed unit suits a model."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from crest_plugin.errors import InputError
+from crest_plugin.readers.dtype import EVENT_DTYPE
+from crest_plugin.readers.recording import joined
+
+_RUN = 16  # events on each side of a restart; fewer are strays
+_JITTER, _DISORDER = 1000, 100_000  # µs: a smaller step back is never a restart, a larger always
+
+
+def without_restart(chunks: Iterable[np.ndarray], path: Path) -> Iterator[np.ndarray]:
+    """The chunks. Raises where time steps far back and goes on from there."""
+    tail, start = np.empty(0, EVENT_DTYPE), None
+    for chunk in filter(len, chunks):
+        t = chunk["t"]
+        start = int(t[0]) if start is None else start
+        # A few of the times show that most chunks are in order, at a fraction of the cost.
+        few = np.concatenate([tail["t"], t[::_RUN], t[-1:]])
+        if (few[:-1] - few[1:]).max() > _JITTER // 2:
+            _refuse_restart(joined([tail, chunk]), start, path)
+        tail = joined([tail, chunk[-2 * _RUN :]])[-2 * _RUN :]
+        yield chunk
+
+
+def _refuse_restart(events: np.ndarray, start: int, path: Path) -> None:
+    t = np.ascontiguousarray(events["t"])
+    rows = np.flatnonzero(t[:-1] - t[1:] > _JITTER) + 1
+    rows = rows[(rows >= _RUN) & (rows <= len(t) - _RUN)]
+    # In a short recording, a step is far if it undoes half of the time that has passed.
+    rows = rows[t[rows - 1] - t[rows] > np.minimum((t[rows - 1] - start) // 2, _DISORDER)]
+    middle = (t[rows - 1] + t[rows]) // 2
+    for distance in range(1, _RUN):
+        stays_apart = (t[rows - 1 - distance] > middle) & (t[rows + distance] <= middle)
+        rows, middle = rows[stays_apart], middle[stays_apart]
+    if len(rows) and not any(_is_sorted(events[field]) for field in "xytp"):
+        raise InputError(
+            f"in {path}, time jumps back from {t[rows[0] - 1]} to {t[rows[0]]} µs and goes on, as "
+            "in two recordings joined; split the file there, or if it is one, sort it by time"
+        )
+
+
+def _is_sorted(column: np.ndarray) -> bool:
+    """Whether it only rises or only falls, as the column does that a table was sorted by."""
+    return bool((column[1:] > column[:-1]).any() != (column[1:] < column[:-1]).any())
