@@ -1,37 +1,30 @@
 """Users' own recordings, with boxes in COCO, Pascal VOC or YOLO files."""
 
-import operator
-from collections import defaultdict
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from crest_plugin.datasets.boxes import BoxDataset
+from crest_plugin.datasets.durations import Timing, common_duration, timing_of
 from crest_plugin.datasets.events import Transform
-from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError, files_under, split_of
+from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError, files_under
+from crest_plugin.datasets.label_files import FORMATS, find_labels
+from crest_plugin.datasets.label_sizes import Size, scale_to, sensor_of
+from crest_plugin.datasets.pairing import Pairing
 from crest_plugin.errors import InputError
 from crest_plugin.functional.boxes import boxes_from_corners
-from crest_plugin.functional.checks import one_of
-from crest_plugin.readers.box_labels import (
-    Labels,
-    read_coco,
-    read_voc,
-    read_yolo,
-    read_yolo_classes,
-)
-from crest_plugin.readers.recording import USUAL_SENSORS, extent_of
-from crest_plugin.readers.recordings import SUFFIXES, open_recording, read_events
-
-_FORMATS = ("coco", "voc", "yolo")
-_CLASS_LISTS = ("data.yaml", "classes.txt", "obj.names")
+from crest_plugin.functional.checks import one_of, sides_of
+from crest_plugin.readers.hints import Hints
+from crest_plugin.readers.recording import Recording, extent_of
+from crest_plugin.readers.recordings import SUFFIXES, open_recording
 
 
 class BoxFolders(BoxDataset):
     """Short recordings, each with the boxes at its end in a label file of the same name.
 
-    Files may lie at any depth. A folder named ``train``, ``val`` or ``test`` on the way gives their
-    split. ``.txt`` files are YOLO labels, so text recordings must end in ``.csv``.
+    Files may lie at any depth. A folder such as ``train``, ``val`` or ``test`` on the way gives
+    their split. ``.txt`` files are YOLO labels, so text recordings must end in ``.csv``.
 
     Args:
         root: The data set's folder.
@@ -40,7 +33,8 @@ class BoxFolders(BoxDataset):
         target_transform: Applied to the boxes.
         transforms: Applied to both.
         labels: ``"coco"``, ``"voc"`` or ``"yolo"``. By default the first of those that is there.
-        sensor_size: ``(W, H)``, for YOLO labels where the recordings do not tell it.
+        sensor_size: ``(W, H)``, where the recordings do not tell it. Labels are scaled to it.
+        columns: As for ``read_events``, like ``time_unit``, ``group`` and ``orientation``.
     """
 
     def __init__(
@@ -52,108 +46,81 @@ class BoxFolders(BoxDataset):
         transforms: Transform = None,
         labels: str | None = None,
         sensor_size: tuple[int, ...] | None = None,
+        *,
+        columns: str | None = None,
+        time_unit: str | None = None,
+        group: str | None = None,
+        orientation: str | None = None,
     ) -> None:
         one_of("split", split, SPLIT_NAMES)
-        one_of("labels", labels, (None, *_FORMATS))
+        one_of("labels", labels, (None, *FORMATS))
+        given = None if sensor_size is None else sides_of("sensor_size", sensor_size)[:2]
         super().__init__(root, transform, target_transform, transforms)
+        self.hints = Hints(columns, time_unit, group, orientation)
         root = Path(root).expanduser()
         files = list(files_under(root))
-        recordings = [p for p in files if p.suffix.lower() in set(SUFFIXES) - {".txt"}]
-        has_splits = any(split_of(path, root) for path in recordings)
-        own = [p for p in recordings if split_of(p, root) == split or not has_splits]
-        if not own or (split == "val" and not has_splits):
-            raise MissingSplitError(f"no recordings of the {split} split under {root}")
-        known = _read_labels(files, {path.stem for path in recordings}, labels)
-        matched = [_labels_of(path, known, root) for path in own]
-        every = [found for _, entries in sorted(known.items()) for _, found in entries]
-        numbered = [name for found in every for name in found.classes]
-        others = sorted({name for found in every for name in found.names})
-        self.classes = list(dict.fromkeys(numbered + others))
+        endings = set(SUFFIXES) - {".txt"}
+        recordings = [path for path in files if path.suffix.lower() in endings]
+        found = find_labels(files, {path.stem for path in recordings}, labels)
+        pairing = Pairing(recordings, [source for source, _ in found], root)
+        own = _rows_of(split, pairing, recordings, root)
+        matched = [found[pairing.source_of(row)] for row in own]
 
-        self.data, self.samples = list(map(str, own)), []
-        spans, extents = zip(*map(_span_and_extent, own), strict=True)
-        self.duration = self.period = max(stop - start for start, stop in spans)
-        sensor_size = sensor_size or open_recording(own[0]).sensor_size
-        self.sensor_size = (*_sensor(matched, extents, sensor_size, root), 2)
-        for index, (found, (_, end)) in enumerate(zip(matched, spans, strict=True)):
-            scale = np.tile(1 if found.size else self.sensor_size[:2], 4 if found.size else 2)
-            numbers = [self.classes.index(name) for name in found.names]
-            corners = np.reshape(found.corners, (-1, 4)) * scale
-            boxes = boxes_from_corners(corners, t=end, class_id=numbers)
-            self.add_samples(index, boxes, np.array([end]))
+        # Every split has the classes of all, so that their numbers agree.
+        lists = {id(entry.classes): entry.classes for _, entry in found}
+        numbered = [name for classes in lists.values() for name in classes]
+        others = sorted({name for _, entry in found for name in entry.names})
+        self.classes = list(dict.fromkeys(numbered + others))
+        numbers = {name: number for number, name in enumerate(self.classes)}
+
+        self.data, self.samples = [str(recordings[row]) for row in own], []
+        timings, extents, stated = zip(*(self._survey(recordings[row]) for row in own), strict=True)
+        self.duration = self.period = common_duration(timings, self.data) or 1
+        reach = tuple(np.max(extents, axis=0).tolist())
+        sensor = sensor_of(
+            [entry for _, entry in matched], set(stated) - {None}, reach, given, root
+        )
+        self.sensor_size = (*sensor, 2)
+        for index, ((source, entry), timing) in enumerate(zip(matched, timings, strict=True)):
+            across, down = scale_to(sensor, entry, source.path)
+            corners = np.reshape(entry.corners, (-1, 4)) * (across, down, across, down)
+            class_ids = [numbers[name] for name in entry.names]
+            boxes = boxes_from_corners(corners, t=timing.stop, class_id=class_ids)
+            self.add_samples(index, boxes, np.array([timing.stop]))
 
     def between(self, recording: int, start: int, stop: int) -> np.ndarray:
-        events = read_events(self.data[recording])
+        events = self._open(Path(self.data[recording])).events()
         return events.compress((events["t"] >= start) & (events["t"] < stop))
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.hints})"
 
-def _read_labels(
-    files: list[Path], stems: set[str], wanted: str | None
-) -> dict[str, list[tuple[Path, Labels]]]:
-    """The labels of the recordings called ``stems``, each with the file that it came from."""
-    known = defaultdict(list)
-    lists = [path for name in _CLASS_LISTS for path in files if path.name == name]
-    for kind in [wanted] if wanted else _FORMATS:
-        classes = read_yolo_classes(lists[0]) if kind == "yolo" and lists else None
-        for path in files:
-            suffix, found = path.suffix.lower(), {}
-            if (kind, suffix) == ("coco", ".json"):
-                found = read_coco(path)
-            elif (kind, suffix) == ("voc", ".xml") and path.stem in stems:
-                found = {path.stem: read_voc(path)}
-            elif (kind, suffix) == ("yolo", ".txt") and path.stem in stems:
-                found = {path.stem: read_yolo(path, classes)}
-            for stem in found.keys() & stems:
-                known[stem].append((path, found[stem]))
-        if known:
-            break
-    return known
+    def _open(self, path: Path) -> Recording:
+        return open_recording(path, self.hints.for_file(path))
+
+    def _survey(self, path: Path) -> tuple[Timing, Size, Size | None]:
+        """A recording's times, the extent of its events, and the sensor that it states."""
+        recording = self._open(path)
+        events = recording.events()
+        return timing_of(events["t"]), extent_of(events), recording.sensor_size
 
 
-def _labels_of(recording: Path, known: dict[str, list[tuple[Path, Labels]]], root: Path) -> Labels:
-    """Of the labels with its name, those in its split whose folders are most like its own."""
-    split, own = split_of(recording, root), recording.parent.parts
-    candidates = defaultdict(list)
-    for path, labels in known.get(recording.stem, ()):
-        named = [s for s in SPLIT_NAMES if s in path.stem.lower() and path.suffix == ".json"]
-        if (split_of(path, root) or next(iter(named), None)) in (split, None) or not split:
-            # Counted from the root, and from the files: a/numpy/x.npy goes with a/xml/x.xml.
-            likeness = _shared(path.parent.parts, own) + _shared(path.parent.parts[::-1], own[::-1])
-            candidates[likeness].append((path, labels))
-    if not candidates:
-        raise FileNotFoundError(
-            f"{recording} has no labels under {root}; add {recording.stem}.xml or "
-            f"{recording.stem}.txt (empty if nothing is there), or list it in the COCO file"
-        )
-    (first, labels), *others = candidates[max(candidates)]
-    if others:
-        raise InputError(f"both {first} and {others[0][0]} label {recording}; remove one")
-    return labels
-
-
-def _shared(first: tuple[str, ...], second: tuple[str, ...]) -> int:
-    return sum(map(operator.eq, first, second))
-
-
-def _span_and_extent(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
-    events = read_events(path)
-    span = (int(events["t"].min()), int(events["t"].max()) + 1) if len(events) else (0, 1)
-    return span, extent_of(events)
-
-
-def _sensor(
-    labels: list[Labels],
-    extents: tuple[tuple[int, int], ...],
-    given: tuple[int, ...] | None,
-    root: Path,
-) -> tuple[int, int]:
-    stated = {found.size for found in labels if found.size}
-    if len(stated) > 1:
-        raise InputError(f"the labels under {root} are of several sizes: {sorted(stated)}; use one")
-    width, height = np.max(extents, axis=0).tolist()
-    if not (stated or given or (width, height) in USUAL_SENSORS):
+def _rows_of(split: str, pairing: Pairing, recordings: list[Path], root: Path) -> list[int]:
+    """The recordings of a split. Without splits, all serve for training or for a test."""
+    named = set(pairing.splits) - {None}
+    outside = [row for row, own in enumerate(pairing.splits) if not own]
+    if len(named) == 1 and (labelled := list(filter(pairing.has_labels, outside))):
+        (only,) = named
         raise InputError(
-            f"YOLO labels are shares of the sensor, whose size is ambiguous: the events under "
-            f"{root} reach {width}×{height}; set sensor_size (in a recipe, mestor.sensor_size)"
+            f"{recordings[pairing.splits.index(only)]} lies in a folder named like the {only} "
+            f"split, but {recordings[labelled[0]]} lies in no split; rename that folder if it is "
+            "no split, or else move the other recordings into one"
         )
-    return stated.pop() if stated else (given[0], given[1]) if given else (width, height)
+    rows = [row for row, own in enumerate(pairing.splits) if own == split]
+    if not named and split != "val":
+        rows = outside
+    if not rows:
+        raise MissingSplitError(
+            f"no recordings of the {split} split under {root}; put them in a folder called {split}"
+        )
+    return rows

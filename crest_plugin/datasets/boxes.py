@@ -1,11 +1,17 @@
 """What the data sets with boxes share."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
+from crest_plugin.datasets.digests import digests_of_events, digests_of_files
 from crest_plugin.datasets.events import EventDataset
 from crest_plugin.functional.boxes import WINDOW, by_time, clipped
+
+_NEVER = 2**62  # µs
+_TELLING = 1000  # events
 
 
 class BoxDataset(EventDataset):
@@ -35,6 +41,26 @@ class BoxDataset(EventDataset):
 
     def source(self, index: int) -> str:
         return self.data[self.samples[index][0]] if self.data else super().source(index)
+
+    def sample_digests(self, rows: Iterable[int] | None = None) -> list[str]:
+        if not self.data:
+            return super().sample_digests(rows)
+        samples = self.samples if rows is None else [self.samples[row] for row in rows]
+        recordings = dict.fromkeys(recording for recording, _ in samples)
+        sharers = Counter(self.data)  # one HDF5 file may hold many recordings
+        alone = {index: self.data[index] for index in recordings if sharers[self.data[index]] == 1}
+        starts = (self._first_events(index) for index in recordings if index not in alone)
+        return digests_of_files(alone, self._all_events) + digests_of_events(starts)
+
+    def _all_events(self, recording: int) -> np.ndarray:
+        return self.between(recording, -_NEVER, _NEVER)
+
+    def _first_events(self, recording: int) -> np.ndarray:
+        """Enough of a recording's start to tell it from others."""
+        stop = 10_000
+        while len(events := self.between(recording, 0, stop)) < _TELLING and stop < _NEVER / 4:
+            stop *= 4
+        return events
 
     def add_samples(
         self, recording: int, boxes: np.ndarray, ends: np.ndarray | None = None

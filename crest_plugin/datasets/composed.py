@@ -1,5 +1,6 @@
 """Street scenes composed of real N-CARS crops, to compare detectors without Gen1."""
 
+from collections.abc import Iterable
 from os import PathLike
 
 import numpy as np
@@ -79,6 +80,13 @@ class ComposedStreets(BoxDataset):
         events = np.concatenate([shown, *map(self._moved, cars)])
         events = events.take(np.argsort(events["t"], kind="stable"))
         return events[slice(*np.searchsorted(events["t"], [start, stop]))]
+
+    def sample_digests(self, rows: Iterable[int] | None = None) -> list[str]:
+        """Those of the crops that the scenes are made of."""
+        samples = self.samples if rows is None else [self.samples[row] for row in rows]
+        scenes = [self.scenes[scene] for scene, _ in samples]
+        crops = {crop[0] for behind, cars in scenes for crop in behind + cars}
+        return self.crops.sample_digests(sorted(crops))
 
     def _placed(self, row: int, rng: np.random.Generator) -> Placed:
         size = extent_of(self.crops.events(row))

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from os import PathLike
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tonic
 
+from crest_plugin.datasets.digests import digests_of_events, digests_of_files
 from crest_plugin.readers.dtype import EVENT_DTYPE
 
 Transform = Callable[..., Any] | None
@@ -42,6 +43,17 @@ class EventDataset(tonic.Dataset):
         files = [(os.path.basename(path), os.path.getsize(path)) for path in self.data]
         description = f"({self.classes!r}, {self._labels_as_text()}, {files!r})"
         return hashlib.sha256(description.encode()).hexdigest()[:32]
+
+    def sample_digests(self, rows: Iterable[int] | None = None) -> list[str]:
+        """12 hex digits for each recording behind the samples ``rows``, or behind all.
+
+        They follow from content alone, so a renamed copy has the same. Recordings without events
+        have none, since they are alike without being copies.
+        """
+        rows = range(len(self)) if rows is None else rows
+        if not self.data:
+            return digests_of_events(map(self.events, rows))
+        return digests_of_files({row: self.data[row] for row in rows}, self.events)
 
     def source(self, index: int) -> str:
         """Where a sample comes from, for messages."""

@@ -1,5 +1,6 @@
 """Users' own recordings, with one subfolder a class."""
 
+import re
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -7,25 +8,37 @@ from pathlib import Path
 import numpy as np
 
 from crest_plugin.datasets.events import EventDataset, Transform
-from crest_plugin.datasets.files import files_under, visible
+from crest_plugin.datasets.files import (
+    SPLIT_NAMES,
+    MissingSplitError,
+    files_under,
+    folders_in,
+    split_folders,
+    split_in_name,
+)
+from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of
-from crest_plugin.readers.recordings import SUFFIXES, TEXT_SUFFIXES, open_recording, read_events
-from crest_plugin.readers.text import is_table
+from crest_plugin.readers.hints import Hints
+from crest_plugin.readers.recording import Recording
+from crest_plugin.readers.recordings import SUFFIXES, TEXT_SUFFIXES, open_recording
 
-_SPLITS = ("train", "test")
+_NOTE = re.compile(r"(?i)(read.?me.*|licen[cs]e.*|copying|citation|notes?|info|description)\.txt")
+_SENTENCE = re.compile(r"[^\W\d_]{2,}[.,:]? [^\W\d_]{2,}")
 
 
 class ClassFolders(EventDataset):
     """Recordings under ``root/split/class/``, or under ``root/class/`` if there are no splits.
 
-    Classes are the subfolders' names in sorted order.
+    Classes are the subfolders' names in sorted order. A split that lacks some of the training
+    split's classes still has their numbers.
 
     Args:
         root: The data set's folder.
-        split: ``"train"`` or ``"test"``.
+        split: ``"train"``, ``"val"`` or ``"test"``.
         transform: Applied to the events.
         target_transform: Applied to the class index.
         transforms: Applied to both.
+        columns: As for ``read_events``, like ``time_unit``, ``group`` and ``orientation``.
     """
 
     def __init__(
@@ -35,43 +48,129 @@ class ClassFolders(EventDataset):
         transform: Transform = None,
         target_transform: Transform = None,
         transforms: Transform = None,
+        *,
+        columns: str | None = None,
+        time_unit: str | None = None,
+        group: str | None = None,
+        orientation: str | None = None,
     ) -> None:
-        one_of("split", split, _SPLITS)
+        one_of("split", split, SPLIT_NAMES)
         super().__init__(root, transform, target_transform, transforms)
-        folder = _folder_of(split, Path(root).expanduser())
-        self.location_on_system = str(folder)
-        self.classes = [path.name for path in visible(folder) if path.is_dir()]
-        if not self.classes:
-            raise FileNotFoundError(f"{folder} has no subfolders; give one that has one a class")
-        for target, name in enumerate(self.classes):
-            files = [str(p) for p in files_under(folder / name) if _is_recording(p)]
-            if not files:
-                raise FileNotFoundError(
-                    f"no recordings ({', '.join(SUFFIXES)}) in {folder / name}; "
-                    "each subfolder must hold one class"
-                )
-            self.data += files
-            self.targets += [target] * len(files)
+        self.hints = Hints(columns, time_unit, group, orientation)
+        root = Path(root).expanduser()
+        splits = _splits_in(root) or {"train": [root], "test": [root]}
+        if split not in splits:
+            raise MissingSplitError(f"{root} has no {split} folder with recordings; add one")
+        self.location_on_system = str(splits[split][0] if len(splits[split]) == 1 else root)
+        folders = sorted(_class_folders(splits[split]), key=lambda folder: folder.name)
+        own = {folder.name for folder in folders}
+        trained = {path.name for parent in splits.get("train", ()) for path in folders_in(parent)}
+        self.classes = sorted(trained if own <= trained else own)
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        for folder in folders:
+            files = self._recordings_in(folder)
+            self.data += map(str, files)
+            self.targets += [numbers[folder.name]] * len(files)
 
     @cached_property
     def sensor_size(self) -> tuple[int, int, int]:  # type: ignore[override]
         """The smallest sensor that holds every recording. Those that state none are read."""
-        width, height = np.max([open_recording(path).extent() for path in self.data], 0).tolist()
+        width, height = np.max([self._open(path).extent() for path in self.data], 0).tolist()
         return width, height, 2
 
     def events(self, index: int) -> np.ndarray:
-        return read_events(self.data[index])
+        return self._open(self.data[index]).events()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.hints})"
+
+    def _open(self, path: str | Path) -> Recording:
+        return open_recording(path, self.hints.for_file(Path(path)))
+
+    def _recordings_in(self, folder: Path) -> list[Path]:
+        """One class's files. Text that holds no events is refused, unless it is plainly a note."""
+        files = list(filter(_may_be_recording, files_under(folder)))
+        refusals = {}
+        for path in files:
+            if path.suffix.lower() in TEXT_SUFFIXES:
+                try:
+                    self._open(path)
+                except InputError as error:
+                    refusals[path] = error
+        files = [path for path in files if path not in refusals]
+        # Among recordings that end in .txt, one that holds words may be a failed one.
+        may_have_notes = not (refusals and any(path.suffix.lower() == ".txt" for path in files))
+        for path, refusal in refusals.items():
+            if not (may_have_notes and _is_prose(path)):
+                raise refusal
+        if not files:
+            raise FileNotFoundError(
+                f"no recordings ({', '.join(SUFFIXES)}) in {folder}; "
+                "each subfolder must hold one class"
+            )
+        depth = len(folder.parts)
+        _refuse_splits_in(folder, {path.parts[depth] for path in files if path.parts[depth + 1 :]})
+        return files
 
 
-def _folder_of(split: str, root: Path) -> Path:
-    folders = {path.name.lower(): path for path in visible(root) if path.is_dir()}
-    if not folders.keys() & set(_SPLITS):
-        return root
-    if split not in folders:
-        raise FileNotFoundError(f"{root} has no {split} folder")
-    return folders[split]
+def _splits_in(root: Path) -> dict[str, list[Path]]:
+    """Each split's folders, or nothing if the subfolders of ``root`` are classes."""
+    folders = folders_in(root)
+    if not any(split_in_name(folder.name) for folder in folders):
+        return {}
+    firsts = {f.name: next(filter(_may_be_recording, files_under(f)), None) for f in folders}
+    examples = {name: path for name, path in firsts.items() if path}
+    endings = {path.suffix for name, path in examples.items() if split_in_name(name)}
+    # A folder of other files, such as a run's, is neither a class nor a split.
+    siblings = [name for name, path in examples.items() if path.suffix in endings]
+    named = split_folders(siblings)
+    others = [name for name in siblings if not split_in_name(name)]
+    if not any(folder.is_paired for folder in named.values()):
+        nested = [name for name in named if folders_in(root / name)]
+        if not nested and len(examples) > len(named):
+            return {}  # as a train is among vehicles
+        if nested and others:
+            raise InputError(
+                f"{root / nested[0]} may be a split, or a class like {others[0]}; if it is a "
+                "split give that folder itself, and if it is a class move all the classes into "
+                "a new folder called train"
+            )
+    splits: dict[str, list[Path]] = {}
+    for name, folder in named.items():
+        splits.setdefault(folder.split, []).append(root / name)
+    return splits
 
 
-def _is_recording(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return is_table(path) if suffix in TEXT_SUFFIXES else suffix in SUFFIXES
+def _class_folders(parents: list[Path]) -> list[Path]:
+    found = []
+    for parent in parents:
+        if not (folders := folders_in(parent)):
+            taken = ", and its name makes it a split" if split_in_name(parent.name) else ""
+            raise FileNotFoundError(
+                f"{parent} has no subfolders{taken}; put each class's recordings in one"
+            )
+        _refuse_splits_in(parent, {folder.name for folder in folders})
+        found += folders
+    return found
+
+
+def _refuse_splits_in(folder: Path, subfolders: set[str]) -> None:
+    paired = sorted(name for name, found in split_folders(subfolders).items() if found.is_paired)
+    if paired:
+        raise InputError(
+            f"{folder} holds the splits {' and '.join(paired[:3])}, which would be mixed; "
+            "give a folder that is laid out as SPLIT/CLASS/recordings"
+        )
+
+
+def _may_be_recording(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not _NOTE.fullmatch(path.name)
+
+
+def _is_prose(path: Path) -> bool:
+    if path.suffix.lower() != ".txt":
+        return False
+    with path.open(encoding="utf-8", errors="replace") as file:
+        text = file.read(2**12)
+    is_mostly_letters = 2 * sum(map(str.isalpha, text)) > len(text)
+    return is_mostly_letters and bool(_SENTENCE.search(text))

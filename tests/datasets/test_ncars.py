@@ -26,11 +26,17 @@ def test_record_layout(tmp_path, header):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"% a\n", b"% a\n\0\x08" + RECORD[:-1], b"% a\n\0\x10" + RECORD * 2]
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"% a\n", "is (cut short|damaged)"),
+        (b"% a\n\0\x08" + RECORD[:-1], "is cut short"),
+        (b"% a\n\0\x10" + RECORD * 2, "(?!is cut short)"),
+    ],
 )
-def test_damaged_files_are_named(tmp_path, content):
+def test_damaged_files_are_named(tmp_path, content, cause):
     (tmp_path / "a.dat").write_bytes(content)
-    with pytest.raises(ValueError, match=r"a\.dat is (cut short|empty)"):
+    with pytest.raises(ValueError, match=rf"a\.dat {cause}"):
         read_events(tmp_path / "a.dat")
 
 

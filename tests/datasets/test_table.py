@@ -31,7 +31,8 @@ def test_class_folders_with_what_people_leave_in_them(toy_ncars):
 
 def test_class_folders_with_splits(toy_ncars):
     (toy_ncars / "n-cars_train").rename(toy_ncars / "Train")
-    assert len(ClassFolders(toy_ncars, "train")) == 80
+    assert [len(ClassFolders(toy_ncars, split)) for split in ("train", "test")] == [80, 16]
+    shutil.rmtree(toy_ncars / "n-cars_test")
     with pytest.raises(FileNotFoundError, match="no test folder"):
         ClassFolders(toy_ncars, "test")
     with pytest.raises(FileNotFoundError, match="no subfolders"):
