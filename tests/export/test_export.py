@@ -1,3 +1,4 @@
+import copy
 import json
 
 import nir
@@ -85,7 +86,7 @@ OTHERS = {
 def levels_of(model, x):
     levels = []
     note = lambda neuron, inputs, _: levels.append(neuron.spikes(inputs[0]))  # noqa: E731
-    hooks = [m.register_forward_hook(note) for m in model.modules() if isinstance(m, crest.FSN)]
+    hooks = [neuron.register_forward_hook(note) for neuron in neurons_of(model)]
     model(x)
     for hook in hooks:
         hook.remove()
@@ -106,6 +107,34 @@ def test_spikes_and_one_pass_give_identical_levels_in_float32(name):
         m for m in integer.modules() if isinstance(m, IntegerSynapses | nn.Conv2d | nn.Linear)
     ]
     assert {m.weight.dtype for m in layers} == {torch.int8}
+
+
+def neurons_of(model):
+    return [module for module in model.modules() if isinstance(module, crest.FSN)]
+
+
+@pytest.mark.parametrize("name", EXPORTED | OTHERS)
+@torch.no_grad()
+def test_each_layer_is_the_float_layer_but_for_rounding_to_eight_bits(name):
+    model, x = (EXPORTED | OTHERS)[name]()
+    integer, potentials, levels = quantised(model, x), [], []
+    limit = 0.01 if name in EXPORTED else 0.03  # their BatchNorms, fitted to few pixels, amplify
+
+    def compare(_, inputs):
+        expected = potentials.pop(0)
+        assert (inputs[0] - expected).norm() <= limit * expected.norm()
+
+    for original, rounded in zip(neurons_of(model), neurons_of(integer), strict=True):
+        assert rounded.alpha == pytest.approx(original.alpha, rel=2**-8)
+        original.register_forward_pre_hook(lambda _, inputs: potentials.append(inputs[0].clone()))
+        original.register_forward_hook(lambda *call: levels.append(copy.deepcopy(call[-1])))
+        rounded.register_forward_pre_hook(compare)
+        # Flipped levels cascade, so each layer is given the float network's.
+        rounded.register_forward_hook(lambda *_: levels.pop(0))
+    expected = model(x)
+    assert potentials
+    assert (integer(x) - expected).norm() < limit * expected.norm()
+    assert not potentials
 
 
 def test_a_level_is_the_floor_of_an_integer_division():
@@ -130,7 +159,6 @@ def test_onnx_runtime_gives_the_integer_networks_output_for_any_batch(name, tmp_
     for batch in x.split([1, 3], axis):
         output = torch.from_numpy(session.run(None, {"frames": batch.numpy()})[0])
         torch.testing.assert_close(output, integer(batch), atol=1e-5, rtol=1e-5)
-    assert (integer(x) - model(x)).norm() < 0.25 * model(x).norm()
 
 
 def executed(graph, x):
@@ -203,9 +231,13 @@ def test_an_exported_detector_scores_and_predicts_as_the_original(crest_command,
         json.loads(crest_command("eval", m, "--data", tmp_path, "--json"))
         for m in (path, "evuav-boxes")
     ]
-    assert 0 < scores[0]["iou"] == pytest.approx(scores[1]["iou"], abs=0.15)
+    for key in ("iou", "map50"):
+        assert 0.85 < scores[0][key] == pytest.approx(scores[1][key], abs=0.02)
     crest_command("predict", path, recording, "--out", tmp_path / "a.npy")
-    assert (abs(np.load(tmp_path / "a.npy")["y"] - 75) < 1).sum() >= 6  # of its eight windows
+    boxes = np.load(tmp_path / "a.npy")
+    on_drone = boxes[abs(boxes["y"] - 75) < 0.5]
+    assert on_drone["t"].tolist() == list(range(50_000, 400_001, 50_000))
+    assert on_drone["x"] == pytest.approx(60 + (on_drone["t"] - 50_000) // 40_000, abs=1)
     assert "omit --spiking" in crest_command(
         "eval", path, "--data", tmp_path, "--spiking", fails=True
     )

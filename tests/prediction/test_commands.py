@@ -17,7 +17,7 @@ from crest_plugin.prediction.predict import Request, predict
 from crest_plugin.prediction.tables import table
 from crest_plugin.readers import dat
 from crest_plugin.readers.recordings import open_recording
-from tests.recordings import noise, write_dat, write_evuav
+from tests.recordings import as_events, noise, write_dat, write_evuav
 
 
 @pytest.fixture
@@ -99,15 +99,33 @@ def test_another_sensor_is_refused_until_asked_for(crest_command, tmp_path, mode
     arguments, option = ["predict", model, path, "--out", tmp_path / "a.npy"], "{}x{}".format(*size)
     assert f"takes 346×260; pass --sensor-size {option}" in crest_command(*arguments, fails=True)
     assert list(tmp_path.iterdir()) == [path]
-    assert "Saved" in crest_command(*arguments, "--sensor-size", option)
+    crest_command(*arguments, "--sensor-size", option, "--confidence=0.01")
+    found = np.load(tmp_path / "a.npy")
+    w, h = (found["w"], found["h"]) if model == "evuav-boxes" else (1, 1)
+    assert ((found["x"] + w).max(), (found["y"] + h).max()) == pytest.approx(size, rel=0.05)
 
 
 @pytest.mark.parametrize("model", ["ncars", "evuav", "evuav-boxes"])
-@pytest.mark.parametrize("count", [0, 1])
-def test_no_event_and_one_event(crest_command, tmp_path, model, count):
-    path = write_dat(tmp_path / "a.dat", noise(count, (9, 9), 9))
+def test_no_event_gives_no_row(crest_command, tmp_path, model):
+    path = write_dat(tmp_path / "a.dat", noise(0, (9, 9), 9))
     crest_command("predict", model, path, "--out", tmp_path / "a.npy")
-    assert len(np.load(tmp_path / "a.npy")) in ({0, count} if model == "evuav-boxes" else {count})
+    assert len(np.load(tmp_path / "a.npy")) == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "row"),
+    [
+        ("ncars", [], {"t": 4, "class_id": 0}),
+        ("evuav", [], {"x": 7, "y": 5, "t": 4, "label": 0}),
+        # The detector is unsure of a lone event, so its own confidence would decide by a hair.
+        ("evuav-boxes", ["--confidence=0.3"], {"t": 50_000, "x": 7, "y": 5, "w": 1, "h": 1}),
+    ],
+)
+def test_one_event_gives_one_row(crest_command, tmp_path, model, options, row):
+    path = write_dat(tmp_path / "a.dat", as_events([7], [5], [4], [0]))
+    crest_command("predict", model, path, "--out", tmp_path / "a.npy", *options)
+    (found,) = np.load(tmp_path / "a.npy")
+    assert {name: found[name] for name in row} == pytest.approx(row, abs=0.4)
 
 
 def test_nothing_is_overwritten_unasked_and_the_input_never(crest_command, drone, tmp_path):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from crest_plugin.transforms import event_features
 from crest_plugin.transforms.augment_boxes import BoxAugmentation
 from crest_plugin.transforms.augment_labelled import LabelledAugmentation
 from crest_plugin.transforms.event_features import EventFeatures
@@ -57,16 +56,34 @@ def test_labels_stay_with_their_events():
         assert 200 < len(changed) <= 500
 
 
+# What the bundled segmenter and every saved one were trained on: a neighbourhood's side in pixels,
+# its reach in ms before and after, and the count at which its channel is full.
+WHOLE_FRAME = 3 * 2**15
+SCALES = [
+    *[(1, 100, 50), (1, 1000, 100), (1, 8000, 800)],
+    *[(3, 10, 50), (3, 50, 50), (3, 250, 225), (3, 8000, 7200)],
+    *[(6, 25, 90), (6, 100, 360), (6, 500, 1800)],
+    *[(12, 50, 720), (12, 250, 3600), (12, 1000, 10_000), (12, 8000, 10_000)],
+    *[(24, 100, 5760), (24, 500, 10_000), (24, 8000, 10_000)],
+    *[(48, 250, 10_000), (48, 8000, 10_000), (96, 100, 10_000), (96, 8000, 10_000)],
+    (WHOLE_FRAME, 50, 10_000),
+]
+
+
 def test_features_are_counts_of_neighbours_in_any_order_and_for_any_rows():
-    events = np.random.default_rng(0).permutation(noise(600, (70, 50), 3_000_000))
-    transform = EventFeatures((70, 50))
+    # Scattered events tell the wide and long scales apart, and a burst the narrow and brief ones.
+    events = np.concatenate([noise(500, (200, 150), 20_000_000), noise(300, (3, 2), 1_500_000)])
+    events = np.random.default_rng(0).permutation(events)
+    transform = EventFeatures((200, 150))
     features = transform(events)
     x, y, t = (events[name].astype(int) for name in "xyt")
-    for index, (shift, radius, reach) in enumerate(event_features._SCALES):
-        near = abs(t - t[:, None]) <= reach
-        for axis in (x >> shift, y >> shift):
+    for index, (side, reach, full) in enumerate(SCALES):
+        near = abs(t - t[:, None]) <= reach * 1000
+        # A neighbourhood is the event's own pixel, or the 3×3 cells around its own cell.
+        cell, radius = (1, 0) if side == 1 else (side // 3, 1)
+        for axis in (x // cell, y // cell):
             near &= abs(axis - axis[:, None]) <= radius
-        scaled = np.minimum(np.log(near.sum(1)) / event_features._FULL_SCALE[index], 1)
+        scaled = np.minimum(np.log(near.sum(1)) / np.log(full), 1)
         np.testing.assert_allclose(features[:, 5 + index], scaled, atol=1e-6)
         np.testing.assert_allclose(
             features[:, 27 + index], near @ events["p"].astype(int) / near.sum(1), atol=1e-6
@@ -75,4 +92,4 @@ def test_features_are_counts_of_neighbours_in_any_order_and_for_any_rows():
     np.testing.assert_array_equal(transform(events, slice(100, 200)), features[100:200])
     assert transform(events[:0]).shape == (0, 49)
     with pytest.raises(ValueError, match="off the sensor"):
-        EventFeatures((69, 50))(events)
+        EventFeatures((events["x"].max().item(), 150))(events)
