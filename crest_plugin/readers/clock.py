@@ -7,10 +7,42 @@ import numpy as np
 
 from crest_plugin.errors import InputError
 from crest_plugin.readers.dtype import EVENT_DTYPE
-from crest_plugin.readers.recording import joined
+from crest_plugin.readers.recording import Recording, joined
+from crest_plugin.readers.units import SINCE_1970, ambiguous_unit
 
 _RUN = 16  # events on each side of a restart; fewer are strays
 _JITTER, _DISORDER = 1000, 100_000  # µs: a smaller step back is never a restart, a larger always
+_MISFIT = 100  # times shorter or longer than a model's window, for a unit to be in doubt
+
+
+def timed(recording: Recording, window: int | None) -> Iterator[np.ndarray]:
+    """The chunks. If their unit is assumed, notes their duration, and holds it to ``window`` µs."""
+    assumption, first, last, count = recording.assumption, 2**63, -(2**63), 0
+    is_open_to_doubt = False
+    for chunk in recording.chunks():
+        if assumption and assumption.unit and len(chunk):
+            first, last = min(first, int(chunk["t"].min())), max(last, int(chunk["t"].max()))
+            count += len(chunk)
+            is_open_to_doubt = assumption.unit == "us" and last < SINCE_1970
+            # In ns, a recording is both very long and has under one event a ms.
+            if window and is_open_to_doubt and last - first > max(_MISFIT * window, 1000 * count):
+                raise _misfit(recording.path, last - first, window)
+        yield chunk
+    if window and is_open_to_doubt and (last - first) * _MISFIT < window <= (last - first) * 1e5:
+        raise _misfit(recording.path, last - first, window)
+    if assumption:
+        assumption.duration, assumption.is_read_through = max(last - first, 0), True
+
+
+def in_words(duration: float) -> str:
+    """So many µs, as "8.00 s" or "40.00 ms"."""
+    return f"{duration / 1e6:,.2f} s" if duration >= 1e6 else f"{duration / 1e3:.2f} ms"
+
+
+def _misfit(path: Path, duration: int, window: int) -> InputError:
+    return ambiguous_unit(
+        path, f"in µs it spans {in_words(duration)}, but the model sees {in_words(window)} at once"
+    )
 
 
 def without_restart(chunks: Iterable[np.ndarray], path: Path) -> Iterator[np.ndarray]:

@@ -1,142 +1,105 @@
-"""Tables of events: which column is which, and what unit time is in. Neither is ever guessed."""
+"""Tables of events: which column is which, by what the user or the header says, or by values."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from crest_plugin.errors import InputError
 from crest_plugin.readers.dtype import as_events
-from crest_plugin.readers.hints import MICROSECONDS, Hints
-from crest_plugin.readers.recording import USUAL_SENSORS
+from crest_plugin.readers.hints import Hints
+from crest_plugin.readers.recording import USUAL_SENSORS, Assumption
+from crest_plugin.readers.units import ANY_UNIT, assumed_unit, in_microseconds, stated_unit
 
-Block = Mapping[str, np.ndarray]  # some rows, by column; unnamed columns are called 0, 1, ...
+Block = Sequence[np.ndarray]  # some rows, by column
 
-_UNITS = {
-    "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|millis(econds?)?",
-    "us": "[uµμ]s|[uµμ]secs?|micros(econds?)?",
-    "ns": "ns|nsecs?|nanos(econds?)?",
-}
+_FILLERS = r"(pixels?|px|pos(ition)?|coord(inate)?s?|addr(ess)?|\bevents?|\bin|\bfloat)\b"
 _NAMES = {
-    "x": "xs?(px|pixels?|pos|coord(inate)?)?|col(umn)?",
-    "y": "ys?(px|pixels?|pos|coord(inate)?)?|row",
-    "t": f"(ts?|times?|timestamps?)(in)?(?P<unit>{'|'.join(_UNITS.values())})??",
-    "p": "ps?|pol|polarit(y|ies)|on",
+    "x": "xs?|col(umn)?",
+    "y": "ys?|row",
+    "t": f"(ts?|times?|time ?stamps?)( ?({ANY_UNIT}))?|(?!s$)({ANY_UNIT})",
+    "p": r"(ps?|pol|polarit(y|ies)|on|sign)( (\d|on|off)\b.*)?",
 }
-_ENOUGH_TO_DOUBT = 1000  # events, for their rate to say something about the unit
-_SLOWEST, _FASTEST_PIXEL = 100, 200  # events a second, as a mean, that a camera's file is held to
-
-
-def named_columns(names: Iterable[str]) -> dict[str, str] | None:
-    """The name of each of x, y, t and p, if each has exactly one."""
-    names = list(names)
-    found = {field: [name for name in names if _match(field, name)] for field in _NAMES}
-    return {f: own[0] for f, own in found.items()} if {*map(len, found.values())} == {1} else None
 
 
 def events_of(
-    blocks: Iterable[Block], path: Path, hints: Hints, is_text: bool = False
+    names: Sequence[str], blocks: Iterable[Block], path: Path, hints: Hints, assumption: Assumption
 ) -> Iterator[np.ndarray]:
-    """Each block as events. The first decides the columns and the unit."""
-    names, unit = None, hints.time_unit
+    """Each block as events. An unnamed column's name is "". The first block settles any doubt."""
+    places, unit = stated_places(names, path, hints), hints.time_unit
     for block in blocks:
-        names = (
-            names or _hinted(block, path, hints) or named_columns(block) or _told_apart(block, path)
-        )
-        columns = {field: block[name] for field, name in names.items()}
+        places = places or _told_apart(block, path)
+        columns = {field: block[place] for field, place in places.items()}
         for field, column in columns.items():
-            if column.dtype.kind not in "iufb" or not np.isfinite(column).all():
+            kind = column.dtype.kind
+            if kind not in "iufb" or (kind == "f" and not np.isfinite(column).all()):
                 raise InputError(
                     f"in {path}, {field} holds NaN or something else that is no number; "
                     "drop those events"
                 )
-        if not np.isin(columns["p"], (-1, 0, 1)).all():
+        if not _is_polarity(columns["p"]):
             raise InputError(f"in {path}, p must be 0 and 1, or -1 and 1; check the column order")
-        unit = (
-            unit
-            or _stated_unit(names["t"])
-            or _evident_unit(columns, path, is_text or names["t"] != "t")
-        )
-        yield as_events(columns | {"t": _in_microseconds(columns["t"], unit)}, path)
+        name = names[places["t"]]
+        unit = unit or stated_unit(_words(name))
+        if not unit:
+            unit = assumption.unit = assumed_unit(columns, name, path)
+        yield as_events(columns | {"t": in_microseconds(columns["t"], unit)}, path)
 
 
-def _match(field: str, name: str) -> re.Match[str] | None:
-    return re.fullmatch(_NAMES[field], re.sub(r"[\W_]", "", name.lower()))
+def stated_places(names: Sequence[str], path: Path, hints: Hints) -> dict[str, int] | None:
+    """Where x, y, t and p are. None for four unnamed columns, whose values may tell."""
+    if hints.order and len(hints.order) != len(names):
+        raise InputError(f"{path} has {len(names)} columns, but columns is {hints.columns!r}")
+    places = named_columns(hints.order or names)
+    if not places and (any(names) or len(names) != 4):
+        raise _ambiguous(path)
+    return places
 
 
-def _hinted(block: Block, path: Path, hints: Hints) -> dict[str, str] | None:
-    if hints.order and len(hints.order) != len(block):
-        raise InputError(f"{path} has {len(block)} columns, but columns is {hints.columns!r}")
-    return {field: name for field, name in zip(hints.order, block, strict=False) if field != "_"}
+def named_columns(names: Iterable[str]) -> dict[str, int] | None:
+    """The place of each of x, y, t and p, if exactly one column is named for each."""
+    fields = [field_of(name) for name in names]
+    if any(fields.count(field) != 1 for field in _NAMES):
+        return None
+    return {field: fields.index(field) for field in _NAMES}
 
 
-def _told_apart(block: Block, path: Path) -> dict[str, str]:
+@lru_cache
+def field_of(name: str) -> str | None:
+    """Which of x, y, t and p a column's name means."""
+    return next((field for field in _NAMES if re.fullmatch(_NAMES[field], _words(name))), None)
+
+
+def _words(name: str) -> str:
+    """The words that carry meaning: "t ms" of "T (in ms)", and "x" of "pixelX"."""
+    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|_", " ", name).lower()
+    name = name.replace("\ufffd", "µ")  # which is what remains of it outside UTF-8
+    return " ".join(re.findall(r"\w+", re.sub(_FILLERS, "", name)))
+
+
+def _is_polarity(column: np.ndarray) -> bool:
+    return bool(((column == 1) | (column == 0) | (column == -1)).all())
+
+
+def _told_apart(block: Block, path: Path) -> dict[str, int]:
     """By their values. Of the two coordinates, x is the first."""
-    ambiguous = InputError(
-        f"the column order of {path} is ambiguous; add a header such as t,x,y,p, "
-        "or pass --columns txyp (in Python, columns='txyp')"
-    )
-    if len(block) != 4 or not all(name.isdecimal() for name in block):
-        raise ambiguous
-    polarities = [name for name in block if np.isin(block[name], (-1, 0, 1)).all()]
-    others = [name for name in block if name not in polarities]
-    times = [name for name in others if (block[name] % 1).any() or block[name].max() >= 2**15]
-    times = times or [name for name in others if (block[name][1:] >= block[name][:-1]).all()]
+    polarities = [place for place in range(4) if _is_polarity(block[place])]
+    others = [place for place in range(4) if place not in polarities]
+    times = [i for i in others if block[i].max() >= 2**15 or (block[i] != block[i].round()).any()]
+    times = times or [i for i in others if (block[i][1:] >= block[i][:-1]).all()]
     if len(polarities) != 1 or len(times) != 1:
-        raise ambiguous
-    x, y = (name for name in others if name not in times)
-    if any(
-        block[x].max() < height < width == block[y].max() + 1 for width, height in USUAL_SENSORS
-    ):
-        raise ambiguous  # a known sensor on its side
+        raise _ambiguous(path)
+    x, y = (place for place in others if place not in times)
+    right, bottom = block[x].max(), block[y].max()
+    if any(right < height and bottom == width - 1 >= height for width, height in USUAL_SENSORS):
+        raise _ambiguous(path)  # a known sensor on its side
     return {"x": x, "y": y, "t": times[0], "p": polarities[0]}
 
 
-def _stated_unit(name: str) -> str | None:
-    unit = (match := _match("t", name)) and match["unit"]
-    return next((key for key in _UNITS if unit and re.fullmatch(_UNITS[key], unit)), None)
-
-
-def _evident_unit(columns: Block, path: Path, may_doubt: bool) -> str:
-    """Cameras count µs. So whole numbers are µs, and numbers that need six decimals are seconds.
-
-    An array called t is in Tonic's convention. Other whole numbers must also give a likely rate.
-    """
-    t = columns["t"]
-    if not _has_decimals_beyond(t, 0):
-        if t.max(initial=0) > 1e17:  # nanoseconds since 1970
-            return "ns"
-        if not may_doubt or len(t) < _ENOUGH_TO_DOUBT or _is_a_cameras_rate(columns):
-            return "us"
-    elif _has_decimals_beyond(t, 3) and not _has_decimals_beyond(t, 6):
-        return "s"
-    raise InputError(
-        f"the time unit of {path} is ambiguous (t runs from {t.min()} to {t.max()}); name the "
-        "column t_s, t_ms or t_us, or pass --time-unit s, ms, us or ns (in Python, time_unit='s')"
+def _ambiguous(path: Path) -> InputError:
+    return InputError(
+        f"the column order of {path} is ambiguous; give it a header such as t,x,y,p, or pass "
+        "--columns txyp, with _ for any other column (in Python, columns='txyp')"
     )
-
-
-def _has_decimals_beyond(t: np.ndarray, places: int) -> bool:
-    if t.dtype.kind != "f" or not places:
-        return bool(t.dtype.kind == "f" and (t % 1).any())
-    scaled = t.astype(np.float64) * 10**places
-    # Times that were once floats are off by a little: 0.003820001.
-    slack = 0.02 + np.spacing(np.abs(t)).astype(np.float64) * 10**places
-    return bool((np.abs(scaled - np.rint(scaled)) > slack).any())
-
-
-def _is_a_cameras_rate(columns: Block) -> bool:
-    """Whether the rate is likely if t is in µs. In ms it would be too high, and in ns too low."""
-    t = columns["t"]
-    rate = len(t) / max(float(t.max()) - float(t.min()), 1) * 1e6
-    pixels = (float(columns["x"].max()) + 1) * (float(columns["y"].max()) + 1)
-    is_whole_thousands = not (t % 1000).any()
-    return _SLOWEST <= rate <= max(1e6, _FASTEST_PIXEL * pixels) and not is_whole_thousands
-
-
-def _in_microseconds(t: np.ndarray, unit: str) -> np.ndarray:
-    if t.dtype.kind != "f" and unit in ("us", "ns"):
-        return t if unit == "us" else t // 1000
-    return np.rint(t.astype(np.float64) * MICROSECONDS[unit])

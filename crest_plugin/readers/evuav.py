@@ -8,6 +8,7 @@ from crest_plugin.errors import InputError
 from crest_plugin.readers.arrays import EVUAV_COLUMNS, numpy_arrays
 from crest_plugin.readers.columns import events_of
 from crest_plugin.readers.hints import Hints
+from crest_plugin.readers.recording import Assumption
 
 _LONGEST = 3600 * 10**6  # µs
 
@@ -22,7 +23,8 @@ def read_evuav(path: Path) -> tuple[np.ndarray, np.ndarray]:
             "x, y, t, p, label and name"
         )
     table = table.take(np.argsort(table["t"], kind="stable"))
-    (events,) = events_of([{name: table[name] for name in "xytp"}], path, Hints(time_unit="ms"))
+    columns = [table[name] for name in "xytp"]
+    (events,) = events_of("xytp", [columns], path, Hints(time_unit="ms"), Assumption())
     if len(events) and not 0 <= events["t"][0] <= events["t"][-1] < _LONGEST:
         raise InputError(f"in {path}, t must be milliseconds from 0, for at most an hour")
     # The label decides; a target that was given no id gets one of its own.

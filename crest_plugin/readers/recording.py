@@ -19,9 +19,9 @@ USUAL_SENSORS = ((128, 128), (240, 180), (304, 240), (346, 260), (640, 480), (12
 class Assumption:
     """The time unit that reading took for a table that states none, and the µs that this gave."""
 
-    unit: str | None = None
-    is_evident: bool = False  # whether the values rule out every other unit
-    duration: int | None = None  # known once the table is read through
+    unit: str | None = None  # None if it was stated or given
+    duration: int = 0
+    is_read_through: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from crest_plugin.errors import InputError
-from crest_plugin.readers.aedat2 import open_aedat2
 from crest_plugin.readers.arrays import hdf5_arrays, numpy_arrays, open_arrays
-from crest_plugin.readers.by_library import open_atis, open_raw, open_with_faery
-from crest_plugin.readers.clock import without_restart
-from crest_plugin.readers.dat import open_dat
+from crest_plugin.readers.cameras import CAMERA_FORMATS, is_metavision_hdf5, open_metavision_hdf5
+from crest_plugin.readers.clock import in_words, timed, without_restart
 from crest_plugin.readers.hints import HDF5_SUFFIXES, NUMPY_SUFFIXES, Hints
 from crest_plugin.readers.hints import TEXT_SUFFIXES as TEXT_SUFFIXES
 from crest_plugin.readers.recording import Recording
@@ -54,7 +52,9 @@ def open_recording(
     states no time unit and would suit the model in another unit than µs.
     """
     recording = _opened(Path(path).expanduser(), hints or Hints())
-    return replace(recording, chunks=lambda: without_restart(recording.chunks(), recording.path))
+    return replace(
+        recording, chunks=lambda: without_restart(timed(recording, window), recording.path)
+    )
 
 
 def unit_note(recording: Recording) -> str | None:
@@ -63,21 +63,16 @@ def unit_note(recording: Recording) -> str | None:
     It reads the table only if that was not yet read through.
     """
     assumption = recording.assumption
-    if assumption and assumption.duration is None:
+    if assumption and not assumption.is_read_through:
         for _ in recording.chunks():
             if not assumption.unit:
                 break
-    if not (assumption and assumption.unit and assumption.duration is not None):
+    if not (assumption and assumption.unit):
         return None
     return (
         f"{recording.path.name} states no time unit; read as {assumption.unit.replace('u', 'µ')} "
         f"it lasts {in_words(assumption.duration)} (--time-unit changes that)"
     )
-
-
-def in_words(duration: float) -> str:
-    """So many µs, as "8.00 s" or "40.00 ms"."""
-    return f"{duration / 1e6:,.2f} s" if duration >= 1e6 else f"{duration / 1e3:.2f} ms"
 
 
 def _opened(path: Path, hints: Hints) -> Recording:
@@ -88,30 +83,23 @@ def _opened(path: Path, hints: Hints) -> Recording:
     if suffix not in SUFFIXES:
         raise InputError(f"{path} ends in none of {', '.join(SUFFIXES)}, so its format is unknown")
     if not path.stat().st_size:
-        raise InputError(f"{path} is empty; copy it again")
+        raise InputError(f"{path} is empty; delete it, or save it again")
     if suffix in _TABLES:
         return _TABLES[suffix](path, hints)
     if hints != hints.for_file(path):
         raise InputError(f"{path} is no table, so it takes no columns, time unit or group")
-    return _CAMERA_FORMATS[suffix](path)
+    return CAMERA_FORMATS[suffix](path, hints)
 
 
-def _open_aedat(path: Path) -> Recording:
-    with path.open("rb") as file:
-        is_fourth = file.read(10) == b"#!AER-DAT4"
-    return open_with_faery(path, "aedat") if is_fourth else open_aedat2(path)
+def _open_hdf5(path: Path, hints: Hints) -> Recording:
+    if is_metavision_hdf5(path):
+        return open_metavision_hdf5(path)
+    return open_arrays(hdf5_arrays, path, hints)
 
 
-_CAMERA_FORMATS: dict[str, Callable[[Path], Recording]] = {
-    ".dat": open_dat,
-    ".raw": open_raw,
-    **dict.fromkeys((".aedat", ".aedat2", ".aedat4"), _open_aedat),
-    ".es": partial(open_with_faery, file_type="es"),
-    ".bin": open_atis,
-}
 _TABLES: dict[str, Callable[[Path, Hints], Recording]] = {
     **dict.fromkeys(NUMPY_SUFFIXES, partial(open_arrays, numpy_arrays)),
-    **dict.fromkeys(HDF5_SUFFIXES, partial(open_arrays, hdf5_arrays)),
+    **dict.fromkeys(HDF5_SUFFIXES, _open_hdf5),
     **dict.fromkeys(TEXT_SUFFIXES, open_text),
 }
-SUFFIXES = (*_CAMERA_FORMATS, *_TABLES)
+SUFFIXES = (*CAMERA_FORMATS, *_TABLES)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -10,126 +10,124 @@ from typing import TextIO
 import numpy as np
 
 from crest_plugin.errors import InputError
-from crest_plugin.readers.columns import Block, events_of, named_columns
+from crest_plugin.readers.columns import events_of, stated_places
+from crest_plugin.readers.header import BLANK, names_in, size_in, unit_in
 from crest_plugin.readers.hints import Hints
-from crest_plugin.readers.recording import Recording
+from crest_plugin.readers.recording import Assumption, Recording
 
 _PREAMBLE, _LONGEST_LINE = 200, 2**12  # lines before the first event, and characters in each
 _BLOCK = 2**24  # characters parsed at a time
-_COMMENTS = "#%"
-_SPREADSHEET_ERROR = re.compile(r"#(value!|ref!|div/0!|name\?|num!|null!|n/a|#+(?= +-?\d))")
-_WORDS = {"true": "1", "false": "0", "off": "0", "on": "1"}
-
-
-@dataclass(frozen=True)
-class _Dialect:
-    skipped: int  # lines before the first event
-    has_decimal_comma: bool
-    names: list[str]
-    sensor_size: tuple[int, int] | None
+_DELIMITERS = (";", "|", ",", None, "\t")  # None is any white space
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)")
+_SPREADSHEET_ERROR = re.compile(r"#(\S+[!?]|n/a|#+)(?=[\s,;|]+-?\d)")  # it is no comment
+_SPELLINGS = {"true": "1", "false": "0", "off": "0", "on": "1", "−": "-", "%": "#"}
 
 
 def open_text(path: Path, hints: Hints) -> Recording:
     """The file as a recording."""
-    dialect = _dialect(path)
-    if not dialect:
-        raise InputError(
-            f"{path} has no events: it needs UTF-8 text with a line of four or more numbers for "
-            "each, and no column of words"
-        )
-    blocks = lambda: events_of(_blocks(path, dialect), path, hints, is_text=True)  # noqa: E731
-    return Recording(path, blocks, dialect.sensor_size)
+    lines = _first_lines(path)
+    if "\0" in "".join(lines[:2]):
+        raise InputError(f"{path} is UTF-16 or no text at all; save it as CSV in UTF-8")
+    rows = (i for i, line in enumerate(lines) if _is_row(line) and (i or not size_in([line])))
+    if (first := next(rows, None)) is None:
+        raise InputError(f"{path} has no events: it needs a line of four or more numbers for each")
+    above, whole = lines[:first], _whole_row(lines[first:])
+    if not whole:
+        raise _bad_line(path, first + 1, lines[first])
+    delimiter, cells = whole
+    header = names_in(above, cells)
+    kept = [i for i, cell in enumerate(cells) if cell or header[i]]  # spreadsheets add empty ones
+    names = [header[i] for i in kept]
+    places = stated_places(names, path, hints)
+    needed = [kept[place] for place in places.values()] if places else kept
+    dtype = np.dtype([(str(i), "f8" if i in needed else "U1") for i in range(len(cells))])
+    hints, assumption = replace(hints, time_unit=hints.time_unit or unit_in(above)), Assumption()
+
+    def chunks() -> Iterator[np.ndarray]:
+        tables = _parsed(path, len(above), delimiter, dtype)
+        blocks = ([table[str(i)] for i in kept] for table in tables)
+        return events_of(names, blocks, path, hints, assumption)
+
+    return Recording(path, chunks, size_in(above), assumption)
 
 
 def is_table(path: Path) -> bool:
-    """Whether the file has rows of numbers, unlike a README."""
-    return _dialect(path) is not None
+    """Whether the file is or may have been a table, unlike a README: empty and UTF-16 ones are."""
+    lines = _first_lines(path)
+    return not any(map(str.strip, lines)) or "\0" in "".join(lines) or bool(_whole_row(lines))
 
 
 def _opened(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors="replace")
 
 
-def _dialect(path: Path) -> _Dialect | None:
+def _first_lines(path: Path) -> list[str]:
     with _opened(path) as file:
-        lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _PREAMBLE))
-    for skipped, line in enumerate(lines):
-        cells = re.split(r"[;\s|]+", line.strip().strip(";"))
-        has_decimal_comma = len(cells) >= 4 and not any(cell.endswith(",") for cell in cells)
-        count = len(_numbers(line, has_decimal_comma) or ())
-        if count >= 4:
-            # A damaged first event is no title, so reading starts with it and names it.
-            while skipped and _is_mostly_numbers(lines[skipped - 1], has_decimal_comma):
-                skipped -= 1
-            above = [line for line in lines[:skipped] if line.strip(" ,;\t\n")]
-            size = _numbers(above[0], False) if above else None  # as E2VID's files start
-            sensor_size = (int(size[0]), int(size[1])) if size and _is_size(size) else None
-            return _Dialect(skipped, has_decimal_comma, _names(above, count), sensor_size)
+        return list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _PREAMBLE))
+
+
+def _plain(text: str, delimiter: str | None) -> str:
+    """The text with its numbers and comments spelled as NumPy reads them."""
+    text = text.lower().replace('"', "").replace("'", "")
+    for spelling, plain in _SPELLINGS.items():
+        if spelling[0] in text:  # much faster than looking for the word
+            text = text.replace(spelling, plain)
+    return _SPREADSHEET_ERROR.sub("?", text if delimiter == "," else text.replace(",", "."))
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    return [cell.strip() for cell in _plain(line, delimiter).partition("#")[0].split(delimiter)]
+
+
+def _is_row(line: str) -> bool:
+    """Whether the line is an event, even a damaged one such as "0,,,1", and so no title."""
+    for delimiter in _DELIMITERS:
+        cells = _cells(line, delimiter)
+        numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells if cell]
+        starts_like_one = delimiter and len(cells) >= 4 and any(numbers[:1])
+        if starts_like_one or sum(numbers) > max(2, len(numbers) / 2):
+            return bool(re.search(r"\d", line))  # a header may start with "on"
+    return False
+
+
+def _whole_row(lines: list[str]) -> tuple[str | None, list[str]] | None:
+    """The delimiter and cells of the first line that has four numbers."""
+    for line in lines:
+        for delimiter in _DELIMITERS:
+            cells = _cells(line, delimiter)
+            count = sum(1 for cell in cells if _NUMBER.fullmatch(cell))
+            # Words between tabs may hold spaces.
+            if count >= 4 and (delimiter or count == len(cells) or "\t" not in line):
+                return delimiter, cells
     return None
 
 
-def _is_mostly_numbers(line: str, has_decimal_comma: bool) -> bool:
-    cells = _plain(line, has_decimal_comma).partition("#")[0].split()
-    return sum(_numbers(cell, False) is not None for cell in cells) > max(2, len(cells) / 2)
-
-
-def _is_size(numbers: list[float]) -> bool:
-    return len(numbers) == 2 and all(n.is_integer() and n > 0 for n in numbers)
-
-
-def _names(above: list[str], count: int) -> list[str]:
-    """The nearest header that has a name for each column, or else their positions."""
-    unknown = [str(position) for position in range(count)]
-    for line in reversed(above):
-        line = re.sub(r" +(?=[(\[])", "", line.lstrip(_COMMENTS + " ").rstrip(",;\t\n "))
-        names = re.split(r"[,;\t|]" if re.search(r"[,;\t|]", line) else " +", line)
-        # An index column has no name, and an empty column has no numbers either.
-        for option in (names, [name for name in names if name.strip('" ')]):
-            if len(set(option)) == len(option) == count and named_columns(option):
-                return option
-        if {"x", "y"} <= {name.strip("\"' ").lower() for name in names}:
-            unknown = [f"?{position}" for position in range(count)]  # it may contradict a guess
-    return unknown
-
-
-def _plain(text: str, has_decimal_comma: bool) -> str:
-    """The text with spaces between its numbers, and nothing else."""
-    text = text.lower().translate(str.maketrans(",;|\"'%", (". "[not has_decimal_comma]) + "    #"))
-    for word, number in _WORDS.items():
-        text = text.replace(word, number)
-    return _SPREADSHEET_ERROR.sub("?", text).replace("−", "-")  # they are no comments
-
-
-def _numbers(line: str, has_decimal_comma: bool) -> list[float] | None:
-    try:
-        return [float(cell) for cell in _plain(line, has_decimal_comma).partition("#")[0].split()]
-    except ValueError:
-        return None
-
-
-def _blocks(path: Path, dialect: _Dialect) -> Iterator[Block]:
+def _parsed(path: Path, read: int, delimiter: str | None, dtype: np.dtype) -> Iterator[np.ndarray]:
+    """The rows after the first ``read`` lines, a block at a time."""
     with _opened(path) as file:
-        read = sum(
-            1 for _ in islice(iter(lambda: file.readline(_LONGEST_LINE), ""), dialect.skipped)
-        )
+        for _ in range(read):
+            file.readline(_LONGEST_LINE)
         while text := file.read(_BLOCK) + file.readline(_LONGEST_LINE):
-            lines = _plain(text, dialect.has_decimal_comma).split("\n")
+            lines = _plain(text, delimiter).split("\n")
+            filled = [line for line in lines if line.lstrip(BLANK)[:1] not in ("", "#")]
             try:
-                # The first row sets the number of columns, and spares a warning if it is alone.
-                rows = np.loadtxt(["0 " * len(dialect.names), *lines], ndmin=2)[1:]
+                tables = [np.loadtxt(filled, dtype, delimiter=delimiter, ndmin=1)] if filled else []
             except ValueError as error:
-                raise _bad_line(path, text, read, dialect) from error
+                for number, line in enumerate(text.split("\n"), start=read + 1):
+                    if not _fits(_cells(line, delimiter), dtype):
+                        raise _bad_line(path, number, line) from error
+                raise InputError(f"{path} holds an odd number ({error}); mend it") from error
+            yield from tables
             read += len(lines) - 1
-            yield dict(zip(dialect.names, rows.T, strict=True))
 
 
-def _bad_line(path: Path, text: str, before: int, dialect: _Dialect) -> InputError:
-    count = len(dialect.names)
-    for number, line in enumerate(text.split("\n"), start=before + 1):
-        numbers = _numbers(line, dialect.has_decimal_comma)
-        if numbers is None or len(numbers) not in (0, count):
-            return InputError(
-                f"line {number} of {path} is not {count} numbers like the first event's: "
-                f"{line[:60]!r}; mend or delete it"
-            )
-    return InputError(f"{path} holds something that is no plain number; save it again as CSV")
+def _fits(cells: list[str], dtype: np.dtype) -> bool:
+    needed = (cell for i, cell in enumerate(cells) if dtype[i].kind == "f")
+    return not any(cells) or (len(cells) == len(dtype) and all(map(_NUMBER.fullmatch, needed)))
+
+
+def _bad_line(path: Path, number: int, line: str) -> InputError:
+    return InputError(
+        f"line {number} of {path} lacks a number or has other columns than the first event: "
+        f"{line.rstrip()[:60]!r}; mend or delete it"
+    )

@@ -119,7 +119,7 @@ def test_arrays_in_each_usual_form(tmp_path, monkeypatch):
     with h5py.File(tmp_path / "columns.h5", "w") as file:
         for name, column in {"xs": x, "ys": y, "ts": t, "ps": p > 0}.items():
             file.create_dataset(f"events/{name}", data=column, **hdf5plugin.Blosc())
-        file["t_offset"] = 5
+        file["t_offset"] = 0
     with h5py.File(tmp_path / "two.hdf5", "w") as file:
         file["left/events"], file["right/events"] = EVENTS[:5], EVENTS
     for name in ("plain.npy", "one.npz", "columns.h5"):
