@@ -13,7 +13,7 @@ from crest_plugin.datasets.label_files import FORMATS, find_labels
 from crest_plugin.datasets.label_sizes import Size, scale_to, sensor_of
 from crest_plugin.datasets.pairing import Pairing
 from crest_plugin.errors import InputError
-from crest_plugin.functional.boxes import boxes_from_corners
+from crest_plugin.functional.boxes import boxes_from_corners, clipped
 from crest_plugin.functional.checks import one_of, sides_of
 from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import Recording, extent_of
@@ -54,7 +54,7 @@ class BoxFolders(BoxDataset):
     ) -> None:
         one_of("split", split, SPLIT_NAMES)
         one_of("labels", labels, (None, *FORMATS))
-        given = None if sensor_size is None else sides_of("sensor_size", sensor_size)[:2]
+        given = None if sensor_size is None else sides_of("sensor_size", sensor_size)
         super().__init__(root, transform, target_transform, transforms)
         self.hints = Hints(columns, time_unit, group, orientation)
         root = Path(root).expanduser()
@@ -86,7 +86,8 @@ class BoxFolders(BoxDataset):
             corners = np.reshape(entry.corners, (-1, 4)) * (across, down, across, down)
             class_ids = [numbers[name] for name in entry.names]
             boxes = boxes_from_corners(corners, t=timing.stop, class_id=class_ids)
-            self.add_samples(index, boxes, np.array([timing.stop]))
+            self.samples.append((index, timing.stop))
+            self.targets.append(clipped(boxes, sensor))
 
     def between(self, recording: int, start: int, stop: int) -> np.ndarray:
         events = self._open(Path(self.data[recording])).events()

@@ -47,7 +47,7 @@ class BoxDataset(EventDataset):
             return super().sample_digests(rows)
         samples = self.samples if rows is None else [self.samples[row] for row in rows]
         recordings = dict.fromkeys(recording for recording, _ in samples)
-        sharers = Counter(self.data)  # one HDF5 file may hold many recordings
+        sharers = Counter[str](self.data)  # one HDF5 file may hold many recordings
         alone = {index: self.data[index] for index in recordings if sharers[self.data[index]] == 1}
         starts = (self._first_events(index) for index in recordings if index not in alone)
         return digests_of_files(alone, self._all_events) + digests_of_events(starts)

@@ -40,20 +40,27 @@ class SplitFolder(NamedTuple):
 
 def files_under(folder: Path) -> Iterator[Path]:
     """The visible files at any depth, in order."""
-    for entry in _visible(folder):
+    for entry in _visible(os.scandir(folder)):
         path = folder / entry.name
         yield from files_under(path) if entry.is_dir() else [path]
 
 
+def entries_under(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    """``files_under`` without the time that it takes to make each a ``Path``."""
+    for entry in _visible(os.scandir(folder)):
+        yield from entries_under(entry.path) if entry.is_dir() else [entry]
+
+
 def folders_in(folder: Path) -> list[Path]:
     """The visible subfolders, in order."""
-    return [folder / entry.name for entry in _visible(folder) if entry.is_dir()]
+    entries = filter(os.DirEntry.is_dir, os.scandir(folder))
+    return [folder / entry.name for entry in _visible(entries)]
 
 
-def _visible(folder: Path) -> list[os.DirEntry[str]]:
-    """The folder's entries in order, without those that macOS and notebooks leave there."""
-    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    return [entry for entry in entries if not entry.name.startswith((".", "__MACOSX"))]
+def _visible(entries: Iterable[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
+    """In order, and without those that macOS and notebooks leave in a folder."""
+    shown = (entry for entry in entries if not entry.name.startswith((".", "__MACOSX")))
+    return sorted(shown, key=lambda entry: entry.name)
 
 
 def split_in_name(name: str) -> tuple[str, tuple[str, ...]] | None:

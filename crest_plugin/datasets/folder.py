@@ -1,6 +1,7 @@
 """Users' own recordings, with one subfolder a class."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ from crest_plugin.datasets.events import EventDataset, Transform
 from crest_plugin.datasets.files import (
     SPLIT_NAMES,
     MissingSplitError,
-    files_under,
+    entries_under,
     folders_in,
     split_folders,
     split_in_name,
@@ -20,7 +21,7 @@ from crest_plugin.errors import InputError
 from crest_plugin.functional.checks import one_of
 from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import Recording
-from crest_plugin.readers.recordings import SUFFIXES, TEXT_SUFFIXES, open_recording
+from crest_plugin.readers.recordings import SUFFIXES, open_recording
 
 _NOTE = re.compile(r"(?i)(read.?me.*|licen[cs]e.*|copying|citation|notes?|info|description)\.txt")
 _SENTENCE = re.compile(r"[^\W\d_]{2,}[.,:]? [^\W\d_]{2,}")
@@ -60,7 +61,9 @@ class ClassFolders(EventDataset):
         root = Path(root).expanduser()
         splits = _splits_in(root) or {"train": [root], "test": [root]}
         if split not in splits:
-            raise MissingSplitError(f"{root} has no {split} folder with recordings; add one")
+            taken = [path.name for paths in splits.values() for path in paths if path != root]
+            others = f", only the split folders {', '.join(taken[:3])}" if taken else ""
+            raise MissingSplitError(f"{root} has no {split} folder{others}; put recordings in one")
         self.location_on_system = str(splits[split][0] if len(splits[split]) == 1 else root)
         folders = sorted(_class_folders(splits[split]), key=lambda folder: folder.name)
         own = {folder.name for folder in folders}
@@ -69,7 +72,7 @@ class ClassFolders(EventDataset):
         numbers = {name: number for number, name in enumerate(self.classes)}
         for folder in folders:
             files = self._recordings_in(folder)
-            self.data += map(str, files)
+            self.data += files
             self.targets += [numbers[folder.name]] * len(files)
 
     @cached_property
@@ -84,32 +87,34 @@ class ClassFolders(EventDataset):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.hints})"
 
-    def _open(self, path: str | Path) -> Recording:
-        return open_recording(path, self.hints.for_file(Path(path)))
+    def _open(self, path: str) -> Recording:
+        return open_recording(path, self.hints.for_file(path))
 
-    def _recordings_in(self, folder: Path) -> list[Path]:
-        """One class's files. Text that holds no events is refused, unless it is plainly a note."""
-        files = list(filter(_may_be_recording, files_under(folder)))
-        refusals = {}
-        for path in files:
-            if path.suffix.lower() in TEXT_SUFFIXES:
-                try:
-                    self._open(path)
-                except InputError as error:
-                    refusals[path] = error
-        files = [path for path in files if path not in refusals]
+    def _is_note(self, path: str) -> bool:
+        """Whether a text file is prose, with no table of events under it."""
+        with open(path, encoding="utf-8", errors="replace") as file:
+            text = file.read(2**12)
+        if 2 * sum(map(str.isalpha, text)) <= len(text) or not _SENTENCE.search(text):
+            return False
+        try:
+            self._open(path)
+        except InputError:
+            return True
+        return False
+
+    def _recordings_in(self, folder: Path) -> list[str]:
+        """One class's files. A damaged one is among them, and is refused when it is read."""
+        files = list(_possible_recordings(folder))
+        texts = {path for path in files if path.lower().endswith(".txt")}
         # Among recordings that end in .txt, one that holds words may be a failed one.
-        may_have_notes = not (refusals and any(path.suffix.lower() == ".txt" for path in files))
-        for path, refusal in refusals.items():
-            if not (may_have_notes and _is_prose(path)):
-                raise refusal
+        if all(map(self._is_note, texts)):
+            files = [path for path in files if path not in texts]
         if not files:
             raise FileNotFoundError(
                 f"no recordings ({', '.join(SUFFIXES)}) in {folder}; "
                 "each subfolder must hold one class"
             )
-        depth = len(folder.parts)
-        _refuse_splits_in(folder, {path.parts[depth] for path in files if path.parts[depth + 1 :]})
+        _refuse_splits_in(folder)
         return files
 
 
@@ -118,8 +123,8 @@ def _splits_in(root: Path) -> dict[str, list[Path]]:
     folders = folders_in(root)
     if not any(split_in_name(folder.name) for folder in folders):
         return {}
-    firsts = {f.name: next(filter(_may_be_recording, files_under(f)), None) for f in folders}
-    examples = {name: path for name, path in firsts.items() if path}
+    firsts = {folder.name: next(_possible_recordings(folder), None) for folder in folders}
+    examples = {name: Path(path) for name, path in firsts.items() if path}
     endings = {path.suffix for name, path in examples.items() if split_in_name(name)}
     # A folder of other files, such as a run's, is neither a class nor a split.
     siblings = [name for name, path in examples.items() if path.suffix in endings]
@@ -149,13 +154,15 @@ def _class_folders(parents: list[Path]) -> list[Path]:
             raise FileNotFoundError(
                 f"{parent} has no subfolders{taken}; put each class's recordings in one"
             )
-        _refuse_splits_in(parent, {folder.name for folder in folders})
+        if all(split_in_name(folder.name) for folder in folders):
+            _refuse_splits_in(parent)
         found += folders
     return found
 
 
-def _refuse_splits_in(folder: Path, subfolders: set[str]) -> None:
-    paired = sorted(name for name, found in split_folders(subfolders).items() if found.is_paired)
+def _refuse_splits_in(folder: Path) -> None:
+    named = split_folders([subfolder.name for subfolder in folders_in(folder)])
+    paired = [name for name, found in named.items() if found.is_paired]
     if paired:
         raise InputError(
             f"{folder} holds the splits {' and '.join(paired[:3])}, which would be mixed; "
@@ -163,14 +170,7 @@ def _refuse_splits_in(folder: Path, subfolders: set[str]) -> None:
         )
 
 
-def _may_be_recording(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not _NOTE.fullmatch(path.name)
-
-
-def _is_prose(path: Path) -> bool:
-    if path.suffix.lower() != ".txt":
-        return False
-    with path.open(encoding="utf-8", errors="replace") as file:
-        text = file.read(2**12)
-    is_mostly_letters = 2 * sum(map(str.isalpha, text)) > len(text)
-    return is_mostly_letters and bool(_SENTENCE.search(text))
+def _possible_recordings(folder: Path) -> Iterator[str]:
+    for entry in entries_under(folder):
+        if entry.name.lower().endswith(SUFFIXES) and not _NOTE.fullmatch(entry.name):
+            yield entry.path

@@ -15,7 +15,11 @@ _REMEDY = "set sensor_size (in a recipe, mestor.sensor_size)"
 
 
 def sensor_of(
-    labels: Sequence[Labels], stated: set[Size], reach: Size, given: Size | None, root: Path
+    labels: Sequence[Labels],
+    stated: set[Size],
+    reach: Size,
+    given: tuple[int, ...] | None,
+    root: Path,
 ) -> Size:
     """The sensor, from the best evidence.
 
@@ -34,7 +38,7 @@ def sensor_of(
     holding = [size for size in pictures if size[0] >= reach[0] and size[1] >= reach[1]]
     if given:
         # A frame may be given larger than the sensor, which does not move the boxes.
-        return min([given, *holding], key=lambda size: size[0] * size[1])
+        return min([(given[0], given[1]), *holding], key=lambda size: size[0] * size[1])
     if reach in USUAL_SENSORS:
         return reach
     events = f"the events under {root} reach {reach[0]}×{reach[1]}"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -71,11 +72,11 @@ def boxes_from_columns(columns: dict[str, Any]) -> np.ndarray:
 def read_coco(path: Path) -> list[tuple[str, Labels]]:
     """Each image's file name and labels. Crowds are left out, and other JSON has none."""
     with _naming(path, "COCO file", json.JSONDecodeError, RecursionError):
-        content = json.loads(_text(path))
+        content = json.loads(_text(path), parse_int=str)  # some tools quote numbers anyway
         if not (isinstance(content, dict) and "images" in content):
             return []
         categories, images = _by_id(content, "categories"), _by_id(content, "images")
-        classes = {key: _name(_field(entry, "name")) for key, entry in categories.items()}
+        classes = {key: _class_name(_field(entry, "name")) for key, entry in categories.items()}
         found: dict[str, tuple[Any, Any]] = {key: ([], []) for key in images}
         for entry in _list(content, "annotations"):
             corners, names = _referred(entry, "image_id", found)
@@ -108,7 +109,7 @@ def read_voc(path: Path) -> Labels:
             box = _child(entry, "bndbox")
             sides = ("xmin", "ymin", "xmax", "ymax")
             corners.append([_number(_child(box, side).text) for side in sides])
-            names.append(_name(_child(entry, "name").text))
+            names.append(_class_name(_child(entry, "name").text))
         if not corners and root.find(".//bndbox") is not None:
             raise InputError("a <bndbox> lies in no <object>")
         size = _child(root, "size")
@@ -148,13 +149,26 @@ def read_yolo_classes(path: Path) -> list[str]:
         text = _text(path)
         if path.suffix.lower() == ".yaml":
             # The base loader leaves all as text, where others make True of "on" and 8 of "010".
+            _refuse_repeated_keys(yaml.compose(text, yaml.BaseLoader), depth=2)
             return _yaml_names(yaml.load(text, yaml.BaseLoader))
         lines = [line.strip() for line in text.strip().splitlines()]
         if any(not line or line.startswith("#") for line in lines):
             raise InputError("an empty line or a comment leaves the classes' numbers in doubt")
         if len(lines) == 1 and "," in lines[0]:
             raise InputError("it needs one name a line, without commas between them")
-        return lines
+        if not lines:
+            raise InputError("it is empty")
+        return [_class_name(line) for line in lines]
+
+
+def _refuse_repeated_keys(node: Any, depth: int) -> None:
+    """PyYAML would keep the last in silence."""
+    if depth and node and node.id == "mapping":
+        keys = [key.value for key, _ in node.value if key.id == "scalar"]
+        if len(set(keys)) < len(keys):
+            raise InputError("it has a key twice")
+        for _, value in node.value:
+            _refuse_repeated_keys(value, depth - 1)
 
 
 def _yaml_names(content: Any) -> list[str]:
@@ -168,7 +182,7 @@ def _yaml_names(content: Any) -> list[str]:
         names = [by_number[number] for number in range(len(names))]
     if content.get("nc") and _number(content["nc"]) != len(names):
         raise InputError(f"nc is {content['nc']}, but there are {len(names)} names")
-    return [_name(name) for name in names]
+    return [_class_name(name) for name in names]
 
 
 def _text(path: Path) -> str:
@@ -224,9 +238,14 @@ def _child(parent: ElementTree.Element, tag: str) -> ElementTree.Element:
 
 
 def _name(value: Any) -> str:
-    if not (isinstance(value, str | int | float) and str(value).strip()):
+    if not (isinstance(value, str | float) and str(value).strip()):
         raise InputError("a name or an id is empty, or is no plain text")
     return str(value).strip()
+
+
+def _class_name(value: Any) -> str:
+    """The same for spellings that look the same, so that one class does not become two."""
+    return unicodedata.normalize("NFC", " ".join(_name(value).split()))
 
 
 def _number(value: Any) -> float:
