@@ -9,11 +9,11 @@ from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.durations import Timing, common_duration, timing_of
 from crest_plugin.datasets.events import Transform
 from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError, files_under
-from crest_plugin.datasets.label_files import FORMATS, find_labels
+from crest_plugin.datasets.label_files import FORMATS, Found, find_labels
 from crest_plugin.datasets.label_sizes import Size, scale_to, sensor_of
 from crest_plugin.datasets.pairing import Pairing
 from crest_plugin.errors import InputError
-from crest_plugin.functional.boxes import boxes_from_corners, clipped
+from crest_plugin.functional.boxes import boxes_from_corners, by_time, clipped
 from crest_plugin.functional.checks import one_of, sides_of
 from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import Recording, extent_of
@@ -71,9 +71,8 @@ class BoxFolders(BoxDataset):
         numbered = [name for classes in lists.values() for name in classes]
         others = sorted({name for _, entry in found for name in entry.names})
         self.classes = list(dict.fromkeys(numbered + others))
-        numbers = {name: number for number, name in enumerate(self.classes)}
 
-        self.data, self.samples = [str(recordings[row]) for row in own], []
+        self.data = [str(recordings[row]) for row in own]
         timings, extents, stated = zip(*(self._survey(recordings[row]) for row in own), strict=True)
         self.duration = self.period = common_duration(timings, self.data) or 1
         reach = tuple(np.max(extents, axis=0).tolist())
@@ -81,13 +80,10 @@ class BoxFolders(BoxDataset):
             [entry for _, entry in matched], set(stated) - {None}, reach, given, root
         )
         self.sensor_size = (*sensor, 2)
-        for index, ((source, entry), timing) in enumerate(zip(matched, timings, strict=True)):
-            across, down = scale_to(sensor, entry, source.path)
-            corners = np.reshape(entry.corners, (-1, 4)) * (across, down, across, down)
-            class_ids = [numbers[name] for name in entry.names]
-            boxes = boxes_from_corners(corners, t=timing.stop, class_id=class_ids)
-            self.samples.append((index, timing.stop))
-            self.targets.append(clipped(boxes, sensor))
+        self.samples = [(index, timing.stop) for index, timing in enumerate(timings)]
+        self.targets = _boxes_of(matched, self.classes, sensor)
+        for boxes, timing in zip(self.targets, timings, strict=True):
+            boxes["t"] = timing.stop
 
     def between(self, recording: int, start: int, stop: int) -> np.ndarray:
         events = self._open(Path(self.data[recording])).events()
@@ -125,3 +121,17 @@ def _rows_of(split: str, pairing: Pairing, recordings: list[Path], root: Path) -
             f"no recordings of the {split} split under {root}; put them in a folder called {split}"
         )
     return rows
+
+
+def _boxes_of(matched: Found, classes: list[str], sensor: Size) -> list[np.ndarray]:
+    """Each recording's boxes, made all at once for speed. Their ``t`` is the recording's index."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    corners, class_ids, owners = [], [], []
+    for index, (source, labels) in enumerate(matched):
+        across, down = scale_to(sensor, labels, source.path)
+        for (x1, y1, x2, y2), name in zip(labels.corners, labels.names, strict=True):
+            corners.append((x1 * across, y1 * down, x2 * across, y2 * down))
+            class_ids.append(numbers[name])
+            owners.append(index)
+    boxes = boxes_from_corners(corners, t=owners, class_id=class_ids)
+    return by_time(clipped(boxes, sensor), np.arange(len(matched)))
