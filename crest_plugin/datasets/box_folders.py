@@ -126,11 +126,12 @@ def _rows_of(split: str, pairing: Pairing, recordings: list[Path], root: Path) -
 def _boxes_of(matched: Found, classes: list[str], sensor: Size) -> list[np.ndarray]:
     """Each recording's boxes, made all at once for speed. Their ``t`` is the recording's index."""
     numbers = {name: number for number, name in enumerate(classes)}
-    corners, class_ids, owners = [], [], []
+    corners: list[float] = []
+    class_ids, owners = [], []
     for index, (source, labels) in enumerate(matched):
         across, down = scale_to(sensor, labels, source.path)
         for (x1, y1, x2, y2), name in zip(labels.corners, labels.names, strict=True):
-            corners.append((x1 * across, y1 * down, x2 * across, y2 * down))
+            corners.extend((x1 * across, y1 * down, x2 * across, y2 * down))
             class_ids.append(numbers[name])
             owners.append(index)
     boxes = boxes_from_corners(corners, t=owners, class_id=class_ids)
