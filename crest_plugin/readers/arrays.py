@@ -62,9 +62,9 @@ def hdf5_file(path: Path) -> Iterator[Any]:
 def hdf5_arrays(path: Path) -> Iterator[Arrays]:
     """All the file's data sets."""
     with hdf5_file(path) as file:
-        names: list[str] = []
-        file.visit(names.append)
-        yield {name: file[name] for name in names if hasattr(file[name], "shape")}
+        members: dict[str, Any] = {}
+        file.visititems(members.__setitem__)
+        yield {name: member for name, member in members.items() if hasattr(member, "shape")}
 
 
 def open_arrays(
@@ -137,7 +137,7 @@ def _width(array: Any) -> int:
 def _unit_of(group: dict[str, Any], arrays: Arrays) -> str | None:
     """The unit in an attribute of t, or that of DSEC's layout."""
     _, _, t, _ = group.values()
-    attributes = getattr(t, "attrs", {})
+    attributes = dict(getattr(t, "attrs", {}))
     unit = np.ravel(attributes.get("units", attributes.get("unit", ""))).astype(str)
     return stated_unit("".join(unit).lower()) or ("us" if "ms_to_idx" in arrays else None)
 

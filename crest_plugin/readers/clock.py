@@ -10,6 +10,7 @@ from crest_plugin.readers.dtype import EVENT_DTYPE
 from crest_plugin.readers.recording import Recording, joined
 from crest_plugin.readers.units import SINCE_1970, ambiguous_unit
 
+_NO_EVENTS = np.empty(0, EVENT_DTYPE)
 _RUN = 16  # events on each side of a restart; fewer are strays
 _JITTER, _DISORDER = 1000, 100_000  # µs: a smaller step back is never a restart, a larger always
 _MISFIT = 100  # times shorter or longer than a model's window, for a unit to be in doubt
@@ -47,15 +48,18 @@ def _misfit(path: Path, duration: int, window: int) -> InputError:
 
 def without_restart(chunks: Iterable[np.ndarray], path: Path) -> Iterator[np.ndarray]:
     """The chunks. Raises where time steps far back and goes on from there."""
-    tail, start = np.empty(0, EVENT_DTYPE), None
+    tail = last = _NO_EVENTS
     for chunk in filter(len, chunks):
         t = chunk["t"]
-        start = int(t[0]) if start is None else start
+        if len(last):
+            tail = joined([tail, last])[-2 * _RUN :]
+        else:
+            start = int(t[0])
         # A few of the times show that most chunks are in order, at a fraction of the cost.
         few = np.concatenate([tail["t"], t[::_RUN], t[-1:]])
         if (few[:-1] - few[1:]).max() > _JITTER // 2:
             _refuse_restart(joined([tail, chunk]), start, path)
-        tail = joined([tail, chunk[-2 * _RUN :]])[-2 * _RUN :]
+        last = chunk[-2 * _RUN :].copy()
         yield chunk
 
 

@@ -45,7 +45,7 @@ def events_of(
         unit = unit or stated_unit(_words(name))
         if not unit:
             unit = assumption.unit = assumed_unit(columns, name, path)
-        yield as_events(columns | {"t": in_microseconds(columns["t"], unit)}, path)
+        yield as_events(columns | {"t": in_microseconds(columns["t"], unit, path)}, path)
 
 
 def stated_places(names: Sequence[str], path: Path, hints: Hints) -> dict[str, int] | None:
@@ -80,6 +80,7 @@ def _words(name: str) -> str:
 
 
 def _is_polarity(column: np.ndarray) -> bool:
+    column = np.ascontiguousarray(column)
     return bool(((column == 1) | (column == 0) | (column == -1)).all())
 
 

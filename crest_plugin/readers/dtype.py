@@ -16,7 +16,8 @@ def as_events(columns: Any, path: Path) -> np.ndarray:
     for name, unit in {"x": "pixels", "y": "pixels", "t": "microseconds"}.items():
         with np.errstate(invalid="ignore"):
             events[name] = columns[name]
-        if not np.array_equal(events[name], columns[name]):
+        always_fits = np.can_cast(columns[name].dtype, EVENT_DTYPE[name])
+        if not (always_fits or np.array_equal(events[name], columns[name])):
             raise InputError(f"in {path}, {name} must be whole {unit} that fit {EVENT_DTYPE[name]}")
     events["p"] = columns["p"] > 0
     return events

@@ -18,7 +18,7 @@ from crest_plugin.readers.recording import Assumption, Recording
 _PREAMBLE, _LONGEST_LINE = 200, 2**12  # lines before the first event, and characters in each
 _BLOCK = 2**24  # characters parsed at a time
 _DELIMITERS = (";", "|", ",", None, "\t")  # None is any white space
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)")
+_NUMBER = re.compile(r"(?a)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)")
 _SPREADSHEET_ERROR = re.compile(r"#(\S+[!?]|n/a|#+)(?=[\s,;|]+-?\d)")  # it is no comment
 _SPELLINGS = {"true": "1", "false": "0", "off": "0", "on": "1", "−": "-", "%": "#"}
 
@@ -67,26 +67,30 @@ def _first_lines(path: Path) -> list[str]:
 
 
 def _plain(text: str, delimiter: str | None) -> str:
-    """The text with its numbers and comments spelled as NumPy reads them."""
+    """The text without comments, and with its numbers spelled as NumPy reads them."""
     text = text.lower().replace('"', "").replace("'", "")
     for spelling, plain in _SPELLINGS.items():
         if spelling[0] in text:  # much faster than looking for the word
             text = text.replace(spelling, plain)
-    return _SPREADSHEET_ERROR.sub("?", text if delimiter == "," else text.replace(",", "."))
+    if "#" in text:
+        text = re.sub("#.*", "", _SPREADSHEET_ERROR.sub("?", text))
+    return text if delimiter == "," else text.replace(",", ".")
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
-    return [cell.strip() for cell in _plain(line, delimiter).partition("#")[0].split(delimiter)]
+    return [cell.strip() for cell in _plain(line, delimiter).split(delimiter)]
 
 
 def _is_row(line: str) -> bool:
     """Whether the line is an event, even a damaged one such as "0,,,1", and so no title."""
+    if not re.search(r"\d", line):  # a header may start with "on"
+        return False
     for delimiter in _DELIMITERS:
         cells = _cells(line, delimiter)
         numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells if cell]
         starts_like_one = delimiter and len(cells) >= 4 and any(numbers[:1])
         if starts_like_one or sum(numbers) > max(2, len(numbers) / 2):
-            return bool(re.search(r"\d", line))  # a header may start with "on"
+            return True
     return False
 
 
@@ -109,7 +113,7 @@ def _parsed(path: Path, read: int, delimiter: str | None, dtype: np.dtype) -> It
             file.readline(_LONGEST_LINE)
         while text := file.read(_BLOCK) + file.readline(_LONGEST_LINE):
             lines = _plain(text, delimiter).split("\n")
-            filled = [line for line in lines if line.lstrip(BLANK)[:1] not in ("", "#")]
+            filled = [line for line in lines if line.lstrip(BLANK)]
             try:
                 tables = [np.loadtxt(filled, dtype, delimiter=delimiter, ndmin=1)] if filled else []
             except ValueError as error:

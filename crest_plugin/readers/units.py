@@ -66,10 +66,16 @@ def ambiguous_unit(path: Path, doubt: str) -> InputError:
     )
 
 
-def in_microseconds(t: np.ndarray, unit: str) -> np.ndarray:
+def in_microseconds(t: np.ndarray, unit: str, path: Path) -> np.ndarray:
     """Times in ``unit`` as whole µs."""
-    if t.dtype.kind != "f" and unit in ("us", "ns"):
-        return t if unit == "us" else t // np.uint16(1000)
+    if unit in ("us", "ns"):
+        if t.dtype.kind != "f":
+            return t if unit == "us" else t // np.uint16(1000)
+        if 0 < t.max(initial=0) < 1000 and _has_decimals_beyond(t, 2, t):
+            raise InputError(
+                f"in {path}, t is in {unit} but has three decimals and stays under 1000; "
+                "save it without thousands separators, or pass its true --time-unit"
+            )
     return np.rint(t.astype(np.float64) * MICROSECONDS[unit])
 
 
@@ -112,5 +118,7 @@ def _is_too_fast(columns: Mapping[str, np.ndarray], span: float) -> bool:
     # A pixel's times lie together, and far from the next pixel's.
     pauses = np.diff(np.sort(((y << 12 | x) << 32) + t - t[:1]))
     pauses = pauses[(pauses > 0) & (pauses <= span)]  # duplicates say nothing
-    is_quiet_scene = span < 80_000 and count < 15 * span  # in ms, such pixels seldom fire again at once
+    is_quiet_scene = (
+        span < 80_000 and count < 15 * span
+    )  # in ms, such pixels seldom fire again at once
     return bool((pauses < (100 if is_quiet_scene else 10)).sum() > 0.01 * len(pauses))
