@@ -128,7 +128,7 @@ def _named_tables(arrays: Arrays) -> dict[str, Any]:
 
 def _width(array: Any) -> int:
     """The number of columns, which is 0 for an array that is no table."""
-    shape = array.shape or ()
+    shape: tuple[int, ...] = array.shape or ()
     if array.dtype.names:
         return len(array.dtype.names) if len(shape) == 1 else 0
     return shape[1] if len(shape) == 2 and array.dtype.kind in "iuf" else 0
@@ -151,7 +151,7 @@ def _offset(arrays: Arrays, group: str) -> np.ndarray | None:
 def _blocks_of_group(
     group: dict[str, Any], offset: np.ndarray | None, path: Path
 ) -> Iterator[Block]:
-    shapes = {column.shape or () for column in group.values()}
+    shapes: set[tuple[int, ...]] = {column.shape or () for column in group.values()}
     if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
         raise InputError(f"in {path}, x, y, t and p must be columns of one length")
     if offset is not None and (offset.size != 1 or offset.dtype.kind not in "iuf"):

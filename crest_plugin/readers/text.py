@@ -127,7 +127,9 @@ def _parsed(path: Path, read: int, delimiter: str | None, dtype: np.dtype) -> It
 
 def _fits(cells: list[str], dtype: np.dtype) -> bool:
     needed = (cell for i, cell in enumerate(cells) if dtype[i].kind == "f")
-    return not any(cells) or (len(cells) == len(dtype) and all(map(_NUMBER.fullmatch, needed)))
+    return not any(cells) or (
+        len(cells) == len(dtype.names or ()) and all(map(_NUMBER.fullmatch, needed))
+    )
 
 
 def _bad_line(path: Path, number: int, line: str) -> InputError:

@@ -117,7 +117,7 @@ def _is_too_fast(columns: Mapping[str, np.ndarray], span: float) -> bool:
     x, y, t = (columns[field][rows].astype(np.int64) for field in "xyt")
     # A pixel's times lie together, and far from the next pixel's.
     pauses = np.diff(np.sort(((y << 12 | x) << 32) + t - t[:1]))
-    pauses = pauses[(pauses > 0) & (pauses <= span)]  # duplicates say nothing
+    pauses = pauses[(pauses > 0) & (pauses <= int(span))]  # duplicates say nothing
     is_quiet_scene = (
         span < 80_000 and count < 15 * span
     )  # in ms, such pixels seldom fire again at once
