@@ -1,6 +1,5 @@
 """The formats that faery and Tonic decode."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,64 +8,47 @@ from typing import Any
 import numpy as np
 
 from crest_plugin.readers.dtype import EVENT_DTYPE, as_events
-from crest_plugin.readers.recording import CHUNK, Recording, damaged, joined
-from crest_plugin.readers.records import count_records, read_header
+from crest_plugin.readers.recording import Recording, cut_short, damaged
+from crest_plugin.readers.records import in_chunks
 
-_LARGEST_RAW_SENSOR = (2048, 2048)  # coordinates have 11 bits; headers often give no size
-_RAW_WORD_SIZES = {"2": 4, "20": 4, "21": 8, "3": 2, "30": 2}
 _ATIS_RECORD_SIZE = 5
-
-
-def open_raw(path: Path) -> Recording:
-    """Prophesee's EVT2 and EVT3. faery would guess a missing version, and ignore half a word."""
-    header, start = read_header(path, b"% ")
-    version = re.search(r"(?im)^% (?:evt |format EVT)([23])\.?([01]?)", header)
-    if not version or version[1] + version[2] not in _RAW_WORD_SIZES:
-        raise damaged(path, "its header has no line such as '% evt 3.0'")
-    count_records(path, start, _RAW_WORD_SIZES[version[1] + version[2]])
-    return open_with_faery(path, "evt")
+_EARLY_END = "failed to fill whole buffer"  # as Rust says it
 
 
 def open_with_faery(path: Path, file_type: Any) -> Recording:
-    """RAW (``"evt"``), AEDAT 4 (``"aedat"``) or Event Stream (``"es"``)."""
+    """AEDAT 4 (``"aedat"``) or Event Stream (``"es"``)."""
     import faery
 
     with _blaming(path):
-        stream = faery.events_stream_from_file(
-            path, dimensions_fallback=_LARGEST_RAW_SENSOR, file_type=file_type
-        )
+        stream = faery.events_stream_from_file(path, file_type=file_type)
 
     def packets() -> Iterator[np.ndarray]:
         with _blaming(path):
             yield from stream
 
     def chunks() -> Iterator[np.ndarray]:
-        held, count = [], 0
-        for packet in packets():
-            held.append(as_events(packet, path))
-            if (count := count + len(packet)) >= CHUNK:
-                yield joined(held)
-                held, count = [], 0
-        if held:
-            yield joined(held)
+        return in_chunks(as_events(packet, path) for packet in packets())
 
-    size = stream.dimensions()
-    return Recording(path, chunks, None if size == _LARGEST_RAW_SENSOR else size)
+    return Recording(path, chunks, stream.dimensions())
 
 
 def open_atis(path: Path) -> Recording:
     """ATIS binary, as in N-MNIST. Its files are short, and are read whole."""
     from tonic.io import read_mnist_file
 
-    count_records(path, 0, _ATIS_RECORD_SIZE)
+    if path.stat().st_size % _ATIS_RECORD_SIZE:  # without a header, it may be any other .bin file
+        raise damaged(path, f"its size is no multiple of ATIS's {_ATIS_RECORD_SIZE} bytes")
     return Recording(path, lambda: iter([read_mnist_file(str(path), EVENT_DTYPE)]))
 
 
 @contextmanager
 def _blaming(path: Path) -> Iterator[None]:
+    """Turns faery's refusals into ours. Rust's panics are of a class that cannot be imported."""
     try:
         yield
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:  # faery raises Exception itself, and Rust's panics
+    except BaseException as error:
+        if type(error).__name__ not in ("Exception", "RuntimeError", "PanicException"):
+            raise
+        if _EARLY_END in str(error):
+            raise cut_short(path, "its last packet is incomplete") from error
         raise damaged(path, error) from error

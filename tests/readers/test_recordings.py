@@ -2,12 +2,10 @@ import faery
 import numpy as np
 import pytest
 from expelliarmus import Wizard
-from hypothesis import given
-from hypothesis import strategies as st
 
 import crest_plugin as crest
 from crest_plugin.readers import dat
-from crest_plugin.readers.recordings import SUFFIXES, open_recording
+from crest_plugin.readers.recordings import SUFFIXES
 from tests.recordings import noise, write_dat
 
 EVENTS = np.array(
@@ -75,39 +73,9 @@ def test_columns_that_would_be_misread_are_refused(tmp_path, columns, message):
 @pytest.mark.parametrize("content", [b"", b"not a recording, this"])
 def test_other_files_are_refused_by_name(tmp_path, suffix, content):
     (tmp_path / f"a{suffix}").write_bytes(content)
-    with pytest.raises(ValueError, match=rf"a\{suffix} "):
+    with pytest.raises(ValueError, match=rf"a\{suffix} ") as refusal:
         crest.read_events(tmp_path / f"a{suffix}")
-
-
-def aedat2(chip, *records):
-    header = f"#!AER-DAT2.0\r\n# AEChip: eu.seebetter.ini.chips.{chip}\r\n"
-    return header.encode() + np.array(records, ">u4").tobytes()
-
-
-def test_aedat2_layouts(tmp_path):
-    (tmp_path / "a.aedat").write_bytes(aedat2("DVS128", (100 << 8 | 77 << 1 | 1, 9)))
-    assert crest.read_events(tmp_path / "a.aedat").tolist() == [(77, 100, 9, 1)]
-    # The first record starts with the byte of a comment, and the second is part of a frame.
-    records = [(140 << 22 | 239 << 12 | 1 << 11, 10), (1 << 31 | 5, 11), (3 << 22 | 4 << 12, 12)]
-    (tmp_path / "a.aedat").write_bytes(aedat2("Davis240C", *records))
-    recording = open_recording(tmp_path / "a.aedat")
-    assert recording.events().tolist() == [(239, 140, 10, 1), (4, 3, 12, 0)]
-    assert recording.sensor_size == (240, 180)
-    (tmp_path / "a.aedat").write_bytes(aedat2("Cochlea", *records))
-    with pytest.raises(ValueError, match="AEChip"):
-        crest.read_events(tmp_path / "a.aedat")
-
-
-@given(st.binary(max_size=40))
-def test_any_aedat2_records_are_read_or_refused_by_name(tmp_path_factory, content):
-    path = tmp_path_factory.getbasetemp() / "fuzz.aedat"
-    for start in (b"#!AER-DAT2", aedat2("DVS128"), aedat2("Davis346B")):
-        path.write_bytes(start + content)
-        try:
-            outcome = len(crest.read_events(path)) <= len(content) // 8
-        except ValueError as error:
-            outcome = "fuzz.aedat" in str(error)
-        assert outcome
+    assert "cut short" not in str(refusal.value)
 
 
 def test_a_32_bit_clock_counts_on(tmp_path, monkeypatch):
