@@ -1,10 +1,12 @@
 """The Numba kernel that counts each event's neighbours, with a window that slides over time."""
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from crest_plugin.functional.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def count_neighbours(
     x: np.ndarray, y: np.ndarray, t: np.ndarray, p: np.ndarray, scales: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
@@ -38,6 +40,6 @@ def count_neighbours(
     return found
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _cell(x: int, y: int, shift: int, width: int) -> int:
     return uint64((y >> shift) + 1) * width + uint64((x >> shift) + 1)

@@ -1,10 +1,12 @@
 """The Numba kernel that reads summed-area tables, building one at a time within the cache."""
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from crest_plugin.functional.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def table_entries(
     maps: np.ndarray,
     image_index: np.ndarray,
@@ -29,7 +31,7 @@ def table_entries(
     return entries
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fill(table: np.ndarray, image: np.ndarray) -> None:
     """Four rows at a time, since one running sum would wait for each of its additions."""
     height, width = image.shape

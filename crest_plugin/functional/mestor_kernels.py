@@ -5,12 +5,12 @@ When events are sparse, later passes visit only the pixels that were hit, so the
 smaller of the sensor and the events.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import float32, int32, njit, uint64
+from numba import float32, int32, uint64
 
+from crest_plugin.functional.compiling import kernel
 from crest_plugin.functional.mestor import FULL_SCALE, ST_ALPHA, ST_STEPS, ST_WEIGHT, TIE_MARGIN
 
 PLANES = ST_STEPS + 1
@@ -19,10 +19,8 @@ _PIXELS_PER_SPARSE_EVENT = 4
 _STRETCH = 16  # pixels of one row that the sparse path fires or skips together
 _LEAST_SUPPORT = 5  # two spikes take 0.5 + 0.25, which is five inputs of at most 0.15
 
-_kernel = partial(njit, cache=True, nogil=True, error_model="numpy")
 
-
-@_kernel
+@kernel
 def integrate(
     x: np.ndarray,
     y: np.ndarray,
@@ -77,7 +75,7 @@ def integrate(
     return True
 
 
-@_kernel
+@kernel
 def count_polarities(
     x: np.ndarray,
     y: np.ndarray,
@@ -104,7 +102,7 @@ def count_polarities(
         _saturate(flat, FULL_SCALE * _typical(flat))
 
 
-@_kernel(inline="always")
+@kernel(inline="always")
 def _locate(
     x: Any, y: Any, t: Any, limits: tuple[Any, ...], bin_ages: tuple[float, ...]
 ) -> tuple[bool, Any, float, Any]:
@@ -116,7 +114,7 @@ def _locate(
     return valid, uint64(y) * uint64(width) + uint64(x), age, uint64(plane)
 
 
-@_kernel
+@kernel
 def _fill_dense(counts: np.ndarray, steps: int, normalize: bool, frame: np.ndarray) -> None:
     _, height, width = frame.shape
     flat = frame.reshape(3, -1)
@@ -127,7 +125,7 @@ def _fill_dense(counts: np.ndarray, steps: int, normalize: bool, frame: np.ndarr
     counts.reshape(-1)[:] = 0
 
 
-@_kernel
+@kernel
 def _fill_sparse(
     counts: np.ndarray, packed: np.ndarray, hit: np.ndarray, normalize: bool, frame: np.ndarray
 ) -> None:
@@ -161,7 +159,7 @@ def _fill_sparse(
             counts[plane, hit[slot]] = 0
 
 
-@_kernel
+@kernel
 def _nonzero(values: np.ndarray) -> np.ndarray:
     """``np.flatnonzero`` without a branch, which random events would mispredict."""
     found, n_found = np.empty(len(values) + 1, np.uint32), uint64(0)
@@ -171,7 +169,7 @@ def _nonzero(values: np.ndarray) -> np.ndarray:
     return found[:n_found]
 
 
-@_kernel
+@kernel
 def _count_channels(
     counts: np.ndarray, normalize: bool, spatial: np.ndarray, temporal: np.ndarray
 ) -> tuple[float, float, float]:
@@ -187,7 +185,7 @@ def _count_channels(
     return typical
 
 
-@_kernel
+@kernel
 def _typical(counts: np.ndarray) -> float:
     """The harmonic mean of the counts above zero, without the largest: hot pixels barely count."""
     active, reciprocals, largest = 0, 0.0, 0
@@ -200,7 +198,7 @@ def _typical(counts: np.ndarray) -> float:
     return (active - 1) / (reciprocals - 1 / largest)
 
 
-@_kernel(fastmath={"reassoc", "nsz"})
+@kernel(fastmath={"reassoc", "nsz"})
 def _block_statistics(counts: np.ndarray) -> tuple[int, float, int]:
     active, reciprocals, largest = float32(0), float32(0), int32(0)
     for i in range(len(counts)):
@@ -212,14 +210,14 @@ def _block_statistics(counts: np.ndarray) -> tuple[int, float, int]:
     return int(active), reciprocals, largest
 
 
-@_kernel
+@kernel
 def _saturate(image: np.ndarray, full_scale: float) -> None:
     gain = float32(1 / full_scale)
     for i in range(len(image)):
         image[i] = min(image[i] * gain, float32(1))
 
 
-@_kernel(inline="always")
+@kernel(inline="always")
 def _fire(
     counts: np.ndarray,
     typical: tuple[float, float, float],
@@ -258,7 +256,7 @@ def _fire(
         frame[0, y, uint64(start) + i] = fired >= float32(steps - 1)
 
 
-@_kernel
+@kernel
 def resize_area(frame: np.ndarray, height: int, width: int) -> np.ndarray:
     """``frame`` [C, H, W] as [C, height, width]: each pixel is the mean of the area it covers."""
     rows = _resize_rows(frame, height)
@@ -266,7 +264,7 @@ def resize_area(frame: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.ascontiguousarray(turned.transpose(0, 2, 1))
 
 
-@_kernel
+@kernel
 def _resize_rows(frame: np.ndarray, height: int) -> np.ndarray:
     channels, old_height, width = frame.shape
     resized = np.zeros((channels, height, width), np.float32)

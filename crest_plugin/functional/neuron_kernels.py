@@ -6,16 +6,16 @@ bfloat16, which NumPy lacks and which is held as uint16. ``fused.py`` checks the
 
 import ctypes
 import struct
-from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 import torch
-from numba import carray, cfunc, njit, types
+from numba import carray, cfunc, types
 from numba.extending import intrinsic, overload
 from torch import Tensor
 
 from crest_plugin.functional import openmp
+from crest_plugin.functional.compiling import can_cache, kernel
 from crest_plugin.functional.kernel_jobs import Grid, Job
 from crest_plugin.functional.openmp import thread_count, thread_index
 
@@ -28,8 +28,6 @@ _MOST_PARTS = 64
 # Job, bytes an element, elements, whether threaded, three addresses; the grid; each part's sum.
 _ORDER = struct.Struct("7q3d")
 _Order = ctypes.c_double * (10 + _MOST_PARTS)
-
-_kernel = partial(njit, cache=True, nogil=True, error_model="numpy")
 
 
 @intrinsic
@@ -66,12 +64,12 @@ def _compile_store(value, storage):  # type: ignore[no-untyped-def]
     return round_to_even_bfloat16 if storage.dtype == types.uint16 else lambda value, storage: value
 
 
-@_kernel
+@kernel
 def _view(address: int, start: int, stop: int, dtype: Any) -> np.ndarray:
     return carray(_pointer(address), stop, dtype)[start:]
 
 
-@_kernel
+@kernel
 def _encode(u: Any, grid: Grid) -> tuple[Any, Any, bool]:
     """The neuron's level and value, and whether the gradient passes. NaN fails every comparison."""
     real = type(u)
@@ -82,14 +80,14 @@ def _encode(u: Any, grid: Grid) -> tuple[Any, Any, bool]:
     return level, level * quantum, (u >= zero) & (u <= top_value)
 
 
-@_kernel
+@kernel
 def _quantise(potential: np.ndarray, value: np.ndarray, passes: np.ndarray, grid: Grid) -> None:
     for i in range(len(potential)):
         _, encoded, passes[i] = _encode(_load(potential[i]), grid)
         value[i] = _store(encoded, value)
 
 
-@_kernel
+@kernel
 def _gate(gradient: np.ndarray, gated: np.ndarray, passes: np.ndarray) -> None:
     zero = gradient.dtype.type(0)
     for i in range(len(gradient)):
@@ -97,7 +95,7 @@ def _gate(gradient: np.ndarray, gated: np.ndarray, passes: np.ndarray) -> None:
         gated[i] = element if passes[i] else zero
 
 
-@_kernel(fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"})
 def _alpha_gradient(potential: np.ndarray, gradient: np.ndarray, grid: Grid) -> float:
     total = 0.0
     for i in range(len(potential)):
@@ -107,21 +105,21 @@ def _alpha_gradient(potential: np.ndarray, gradient: np.ndarray, grid: Grid) -> 
     return total
 
 
-@_kernel
+@kernel
 def _pack(potential: np.ndarray, packed: np.ndarray, grid: Grid) -> None:
     for i in range(len(potential)):
         level, _, _ = _encode(_load(potential[i]), grid)
         packed[i] = np.int32(level) if level > 0 else 0
 
 
-@_kernel
+@kernel
 def _unpack(plane: np.ndarray, packed: np.ndarray, mask: int) -> None:
     zero, one = _store(np.float32(0), plane), _store(np.float32(1), plane)
     for i in range(len(plane)):
         plane[i] = one if packed[i] & np.uint8(mask) else zero
 
 
-@_kernel
+@kernel
 def _run_span(job: int, dtype: Any, start: int, stop: int, addresses: Any, grid: Grid) -> float:
     source = _view(addresses[0], start, stop, dtype)
     target = _view(addresses[1], start, stop, dtype)
@@ -139,7 +137,7 @@ def _run_span(job: int, dtype: Any, start: int, stop: int, addresses: Any, grid:
     return 0.0
 
 
-@cfunc(types.void(types.voidptr), cache=True, error_model="numpy")
+@cfunc(types.void(types.voidptr), cache=can_cache(_run_span.py_func), error_model="numpy")
 def _run_part(order: Any) -> None:
     whole, real = carray(order, 7, np.int64), carray(order, 10 + _MOST_PARTS, np.float64)
     job, width, size, threaded = whole[0], whole[1], whole[2], whole[3]

@@ -1,10 +1,12 @@
 """The Numba kernel that adds rows by index."""
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from crest_plugin.functional.compiling import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def add_rows(total: np.ndarray, index: np.ndarray, rows: np.ndarray) -> None:
     """Add each of ``rows`` to the row of ``total`` that ``index`` names."""
     for row in range(uint64(len(index))):

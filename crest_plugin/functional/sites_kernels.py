@@ -1,12 +1,14 @@
 """Numba kernels that merge sorted keys with shifted copies of themselves."""
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from crest_plugin.functional.compiling import kernel
 
 _BLOCK = 4096  # keys that every shift passes over while they are in the cache
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def sum_runs(keys: np.ndarray, totals: np.ndarray, shifts: np.ndarray, reach: int) -> np.ndarray:
     """For each key, the sum over the keys within ``reach`` of it plus any of ``shifts``.
 
@@ -28,7 +30,7 @@ def sum_runs(keys: np.ndarray, totals: np.ndarray, shifts: np.ndarray, reach: in
     return sums
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def match_three(keys: np.ndarray, shift: int, step: int) -> tuple[np.ndarray, ...]:
     """The pairs ``[2, P]`` of distinct keys that differ by shift − step, shift, shift + step."""
     count, one, start = uint64(len(keys)), uint64(1), uint64(0)
