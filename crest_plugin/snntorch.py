@@ -16,7 +16,11 @@ from crest_plugin.nn.fsn import FSN, Rule
 __all__ = ["FewSpike", "conjoint"]
 
 _LEAKY = inspect.signature(snntorch.Leaky)
-_LEAKY_STATE = ("beta", "threshold", "graded_spikes_factor", "reset_mechanism_val")
+# What Leaky, Lapicque, Synaptic and Alpha save. Up to snnTorch 0.8 that includes their states.
+_HOST_KEYS = (
+    *("beta", "threshold", "graded_spikes_factor", "reset_mechanism_val"),
+    *("R", "C", "time_step", "alpha", "mem", "syn", "syn_exc", "syn_inh"),
+)
 
 
 class FewSpike(FSN):
@@ -35,6 +39,9 @@ class FewSpike(FSN):
         rule: As in ``FSN``.
     """
 
+    host_keys: tuple[str, ...] = _HOST_KEYS
+    keeps_potential = False  # in ``mem``; set by ``crest.convert``
+
     def __init__(
         self,
         *leaky_args: Any,
@@ -50,8 +57,10 @@ class FewSpike(FSN):
         self.init_hidden = bool(given.get("init_hidden"))
         self.returns_mem = output or not self.init_hidden
 
-    def forward(self, input_: Tensor, mem: Tensor | None = None) -> Any:
+    def forward(self, input_: Tensor, mem: Tensor | None = None) -> Any:  # type: ignore[override]
         """``(spk, mem)``, or ``spk`` alone for a hidden neuron with ``init_hidden``."""
+        if self.keeps_potential:
+            vars(self)["mem"] = input_
         value = super().forward(input_)
         return (value, input_) if self.returns_mem else value
 
@@ -67,10 +76,11 @@ class FewSpike(FSN):
 
     detach_hidden = reset_hidden
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        for name in _LEAKY_STATE:  # so that a Leaky network's checkpoint loads
-            state_dict.pop(prefix + name, None)
-        super()._load_from_state_dict(state_dict, prefix, *rest)
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "mem" in state:  # it may be part of a graph, which cannot be copied
+            state["mem"] = torch.zeros(0)
+        return state
 
 
 class SynapticFewSpike(FewSpike):

@@ -6,6 +6,7 @@ from spikingjelly.activation_based.base import MemoryModule
 from spikingjelly.activation_based.surrogate import SurrogateFunctionBase
 from torch import Tensor
 
+from crest_plugin.errors import InputError
 from crest_plugin.functional.few_spikes import quantum_of
 from crest_plugin.functional.surrogate import conjoint_ramp, conjoint_step
 from crest_plugin.nn.fsn import FSN
@@ -16,6 +17,10 @@ __all__ = ["Conjoint", "FSNode"]
 _LIF_ARGUMENTS = frozenset(
     "tau init_tau decay_input v_threshold v_reset surrogate_function detach_reset backend".split()
 )
+
+
+class _PotentialNotKept(InputError, AttributeError):
+    """Also an ``AttributeError``, so that ``hasattr`` answers."""
 
 
 class FSNode(FSN, MemoryModule):
@@ -29,8 +34,12 @@ class FSNode(FSN, MemoryModule):
         alpha: α, as in ``FSN``.
         step_mode: ``"s"`` or ``"m"``. Both compute the same.
         store_v_seq: Keep the last input's potentials in ``v_seq`` and ``v``, for monitors.
+            A readout, and a neuron made by ``crest.convert``, keep ``v`` in any case.
         **options: ``FSN``'s other options. The arguments of ``LIFNode`` are accepted and ignored.
     """
+
+    host_keys: tuple[str, ...] = ("w", "k")  # of ParametricLIFNode and KLIFNode
+    keeps_potential = False  # it would hold every layer's input in memory
 
     def __init__(
         self,
@@ -48,17 +57,36 @@ class FSNode(FSN, MemoryModule):
         MemoryModule.register_memory(self, "v", 0.0)
         MemoryModule.register_memory(self, "v_seq", None)
 
-    def forward(self, x: Tensor) -> Tensor:
-        """The neuron's value for the input current ``x``, which is its whole potential."""
-        if self.store_v_seq:
-            self.v_seq = x if self.step_mode == "m" else x.unsqueeze(0)
-            self.v = self.v_seq[-1]
+    def forward(self, x: Any = None, *, x_seq: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        """The value for the input current ``x``, or ``x_seq``, which is the whole potential."""
+        if x is None:
+            x = x_seq
+        if self.store_v_seq or self.keeps_potential or self.output:
+            if self._step_mode == "m":
+                self._memories.update(v_seq=x, v=None)  # v is cut from it when it is read
+            else:
+                self._memories.update(v_seq=x.unsqueeze(0) if self.store_v_seq else None, v=x)
         return super().forward(x)
 
     single_step_forward = multi_step_forward = forward
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, step_mode={self.step_mode}"
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        return MemoryModule._apply(self, fn)  # it lacks ``recurse``, which ``to_empty`` passes
+
+    def __getattr__(self, name: str) -> Any:
+        value = MemoryModule.__getattr__(self, name)
+        if name != "v":
+            return value
+        if not (self.store_v_seq or self.keeps_potential or self.output):
+            raise _PotentialNotKept("this FSNode does not keep v; build it with store_v_seq=True")
+        return self.v_seq[-1] if value is None else value
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The last potentials may be part of a graph, which cannot be copied.
+        return {**super().__getstate__(), "_memories": dict(self._memories_rv)}
 
 
 class Conjoint(SurrogateFunctionBase):

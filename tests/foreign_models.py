@@ -1,5 +1,7 @@
 """Models by other people: the hosts' zoos, torchvision's, and snnTorch's tutorial architectures."""
 
+from typing import NamedTuple
+
 import snntorch as snn
 import torch
 from snntorch import utils
@@ -52,6 +54,34 @@ class OverTime(nn.Module):
     def forward(self, frames):
         utils.reset(self.net)
         return torch.stack([self.net(frame)[0] for frame in frames])
+
+
+class Wired(nn.Module):
+    """Layers in the order given, called by ``wiring``."""
+
+    def __init__(self, wiring, **layers):
+        super().__init__()
+        self.wiring = wiring
+        for name, layer in layers.items():
+            self.add_module(name, layer)
+
+    def forward(self, *inputs):
+        return self.wiring(self, *inputs)
+
+
+class WrappedWeight(NamedTuple):
+    """Like Brevitas's QuantTensor: no tensor, but torch functions take it."""
+
+    value: torch.Tensor
+
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        return func(*(a.value if isinstance(a, cls) else a for a in args), **(kwargs or {}))
+
+
+class WrappedWeightLinear(nn.Linear):
+    def forward(self, x):
+        return nn.functional.linear(x, WrappedWeight(self.weight), self.bias)
 
 
 def zoo(build, **options):

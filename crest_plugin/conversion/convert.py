@@ -10,6 +10,7 @@ from torch import nn
 from crest_plugin.conversion import replacements
 from crest_plugin.conversion.calibration import Calibrator
 from crest_plugin.conversion.copying import copy_with
+from crest_plugin.conversion.functions import activation_functions
 from crest_plugin.conversion.readouts import defined_last
 from crest_plugin.conversion.rehearsal import Rehearsal
 from crest_plugin.conversion.report import Change, ConversionReport, MemoryLossWarning
@@ -146,11 +147,9 @@ def _report(
                 replaced.append(Change(name, was, now, ""))
         elif module in reasons:
             left.append(Change(name, was, None, reasons[module]))
-        elif _calls_relu_function(module):
-            left.append(Change(name, f"relu() in {was}", None, "only modules can be replaced"))
+        else:
+            left += [
+                Change(name, f"{function}() in {was}", None, "only modules can be replaced")
+                for function in activation_functions(module)
+            ]
     return ConversionReport(replaced, left, notes)
-
-
-def _calls_relu_function(module: nn.Module) -> bool:
-    used = getattr(getattr(module.forward, "__code__", None), "co_names", ())
-    return any(name in used and not hasattr(module, name) for name in ("relu", "relu_", "relu6"))

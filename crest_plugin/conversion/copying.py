@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from crest_plugin.inspection.hosts import lineage
+from crest_plugin.nn.fsn import FSN
 
 
 def copy_with(model: nn.Module, substitutes: dict[nn.Module, Any]) -> nn.Module:
@@ -26,4 +27,25 @@ def copy_with(model: nn.Module, substitutes: dict[nn.Module, Any]) -> nn.Module:
         # snnTorch resets the neurons in this list, which only their constructor adds to.
         if "snntorch.SpikingNeuron" in lineage(module):
             sys.modules["snntorch"].SpikingNeuron.instances.append(module)
+    _keep_activations_in_use(model, copied)
     return copied
+
+
+def _keep_activations_in_use(model: nn.Module, copied: nn.Module) -> None:
+    """Stop torch's transformer layers from running a ReLU of their own instead."""
+    originals = dict(model.named_modules())
+    for name, module in copied.named_modules():
+        activation = module._modules.get("activation")
+        if isinstance(module, nn.TransformerDecoderLayer) and activation is not None:
+            # Copying sets this attribute to F.relu unless it is there, which hides the module.
+            in_use = getattr(originals.get(name), "activation", None)
+            if isinstance(activation, FSN) or isinstance(in_use, nn.Module):
+                vars(module)["activation"] = activation
+        elif isinstance(module, nn.TransformerEncoderLayer) and isinstance(activation, FSN):
+            module.activation_relu_or_gelu = 0  # or its fused kernel is used without gradients
+        elif isinstance(module, nn.TransformerEncoder) and _holds_fsn(module):
+            module.use_nested_tensor = False  # only that kernel takes them
+
+
+def _holds_fsn(model: nn.Module) -> bool:
+    return any(isinstance(module, FSN) for module in model.modules())

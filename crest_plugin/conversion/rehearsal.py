@@ -10,6 +10,7 @@ from crest_plugin.conversion.calibration import Calibrator
 from crest_plugin.conversion.readouts import DataFlow
 from crest_plugin.inspection.hosts import (
     fresh_state,
+    input_in,
     is_host_neuron,
     is_multi_step,
     spikes_in,
@@ -38,7 +39,8 @@ class Rehearsal:
                 undo.enter_context(context)
             for module in model.modules():
                 if isinstance(module, FSN) or is_host_neuron(module):
-                    undo.enter_context(module.register_forward_pre_hook(self._before_neuron))
+                    hook = module.register_forward_pre_hook(self._before_neuron, with_kwargs=True)
+                    undo.enter_context(hook)
                     undo.enter_context(module.register_forward_hook(self._after_neuron))
             for arguments in calls(model, sample):
                 self._run(model, arguments)
@@ -55,9 +57,10 @@ class Rehearsal:
         steps = self._first_inputs
         self.repeats_still_input &= len(steps) > 1 and all(s.equal(steps[0]) for s in steps)
 
-    def _before_neuron(self, neuron: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        self._flow.consume(inputs[0])
-        potential = inputs[0].detach()
+    def _before_neuron(self, neuron: nn.Module, args: Any, kwargs: Any) -> None:
+        current = input_in(args, kwargs)
+        self._flow.consume(current)
+        potential = current.detach()
         if self._first_neuron in (None, neuron):
             self._first_neuron = neuron
             self._first_inputs += (

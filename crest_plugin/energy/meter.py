@@ -1,40 +1,64 @@
 """Watching a model run, and booking each operation to the layer that ran it."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _pop_mode, _push_mode
 
 from crest_plugin.energy import costs
-from crest_plugin.energy.dense import DenseOperations
+from crest_plugin.energy.dense import DenseOperations, DenseWork
+from crest_plugin.energy.fixed import FixedTensors
+from crest_plugin.energy.samples import SampleCounter
 from crest_plugin.energy.synaptic import count_synapses
 from crest_plugin.energy.tally import Tally
-from crest_plugin.inspection.hosts import is_host_neuron, is_multi_step, spikes_in, with_spikes
+from crest_plugin.errors import InputError
+from crest_plugin.inspection.hosts import (
+    input_in,
+    is_host_neuron,
+    is_multi_step,
+    spikes_in,
+    with_spikes,
+)
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_mode import emitting
 from crest_plugin.nn.spike_tensor import carry, synapses_of, trains_of
 from crest_plugin.nn.trains import Train
 
-# A ReLU only tests a sign, and the rest ask about a tensor without computing.
-_FREE = frozenset({"relu", "relu_", "relu6", "hardtanh", "__get__", "size", "dim"})
+# A ReLU only tests a sign.
+_FREE = frozenset({"relu", "relu_", "relu6", "hardtanh"})
+_QUESTIONS = frozenset({"size", "dim", "numel", "stride", "is_floating_point", "__len__"})
+_EXPORTS = frozenset({"numpy", "__array__", "tolist", "__dlpack__"})
 _MOST_UNARY_SPIKES = 16  # an integer LIF neuron's output n stands for n spikes
 
 
 class Meter(TorchFunctionMode):
-    """Fills ``tallies``, one for each module that does any work."""
+    """Fills ``tallies``, one for each module that does any work.
+
+    It sees each torch function that Python calls. Beneath it ``DenseOperations`` sees what those
+    run, and also what passes Python by, as TorchScript functions do.
+    """
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
-        self.modules = list(model.modules())
+        self.names = {module: name for name, module in model.named_modules()}
+        self.modules = list(self.names)
+        for module in self.modules:
+            if isinstance(module, torch.jit.ScriptModule):
+                remedy = "profile the model before tracing or scripting it"
+                raise self._refusal(module, "is TorchScript, which hides its neurons", remedy)
         self.fsns = {m for m in self.modules if isinstance(m, FSN) and not m.output}
         self.lifs = set(filter(is_host_neuron, self.modules))
+        # All their work is their update. Neurons with weight matrices also multiply.
+        self._plain_neurons = self.fsns | {m for m in self.lifs if not _has_matrices(m)}
         self.tallies: dict[nn.Module, Tally] = defaultdict(Tally)
-        self.batch_size_seen: int | None = None
+        self._dense = DenseOperations()
+        self._is_dense_watching = False
         self._running: list[nn.Module] = []
         self._one_pass_values: dict[nn.Module, deque[Tensor]] = defaultdict(deque)
 
@@ -53,62 +77,123 @@ class Meter(TorchFunctionMode):
                 yield
 
     @contextmanager
-    def counting(self) -> Iterator[None]:
+    def counting(self, sample_counter: SampleCounter) -> Iterator[None]:
         """Count one run of the model, on spikes."""
-        self.batch_size_seen, self._running = None, [self.model]
+        self._sample_counter, self._fixed = sample_counter, FixedTensors(self.model)
+        self._running, self._has_exported = [self.model], False
         with ExitStack() as undo:
             for module in self.modules:
-                undo.enter_context(module.register_forward_pre_hook(self._enter))
+                undo.enter_context(module.register_forward_pre_hook(self._enter, with_kwargs=True))
                 undo.enter_context(module.register_forward_hook(self._leave, prepend=True))
+            undo.callback(self._watch_dense, False)
+            self._watch_dense(True)
             with emitting(self.fsns, True), self:
                 yield
+            self._book_dense()
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
         module, name = self._running[-1], getattr(func, "__name__", "")
-        folded = name == "batch_norm" and not kwargs.get("training")
-        if folded or name in _FREE or module in self.fsns:
+        if not all(issubclass(kind, Tensor) for kind in types):
+            return NotImplemented  # a wrapper such as Brevitas's calls again, with tensors
+        if name in _QUESTIONS or module in self.fsns:
             return func(*args, **kwargs)
-        if synapses := synapses_of(func, args, kwargs):
-            result = func(*args, **kwargs)
-            with torch._C.DisableTorchFunction():
+        was_watching = self._is_dense_watching
+        try:
+            return self._counted_call(func, name, args, kwargs)
+        finally:
+            self._watch_dense(was_watching)
+
+    def _counted_call(self, func: Any, name: str, args: tuple[Any, ...], kwargs: Any) -> Any:
+        module, synapses = self._running[-1], synapses_of(func, args, kwargs)
+        if module in self._plain_neurons and not synapses:
+            return func(*args, **kwargs)
+        self._book_dense()  # what ran since the last function
+        operands = _tensors_in([*args, *kwargs.values()])
+        with torch._C.DisableTorchFunction():
+            self._sample_counter.see_function(name, args, kwargs)
+            is_fixed = bool(operands) and all(operand in self._fixed for operand in operands)
+            is_weight = is_fixed and any(map(self._fixed.is_weight, operands))
+            # Weights times a stored tensor may be a recurrent layer's work on its state.
+            is_fixed = is_fixed and (not synapses or self._fixed.is_weight(synapses.value))
+        self._has_exported |= name in _EXPORTS and not is_fixed
+        is_folded = name == "batch_norm" and not kwargs.get("training")
+        self._watch_dense(not (is_fixed or is_folded or synapses or name in _FREE))
+        result = func(*args, **kwargs)
+        self._watch_dense(False)
+
+        results = _tensors_in([result])
+        with torch._C.DisableTorchFunction():
+            if is_fixed or (not operands and _is_constant(name, results)):
+                self._fixed.add(results, is_weight)
+            elif name != "__get__":
+                self._fixed.discard(operands[:1] if name == "__setitem__" else results)
+            if synapses and not is_fixed:
                 count_synapses(synapses, result, self.tallies[module], bool(self.lifs))
-            return result
-        if module in self.lifs:
-            return func(*args, **kwargs)
-        with DenseOperations() as dense:
-            result = func(*args, **kwargs)
-        first = result[0] if isinstance(result, tuple) and result else result
-        if (dense.macs or dense.additions or dense.multiplications) and not trains_of(first):
-            tally = self.tallies[module]
-            tally.macs += dense.macs
-            tally.paper_energy_mj += costs.paper_ann_mj(dense.macs)
-            tally.other_additions += dense.additions
-            tally.other_multiplications += dense.multiplications
+        if results and trains_of(results[0]):
+            self._dense.take()  # routing spikes is free
+        self._book_dense()
         return result
 
-    def _enter(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
-        is_neuron = module in self.fsns or module in self.lifs
-        if self.batch_size_seen is None and inputs and isinstance(inputs[0], Tensor):
-            if is_multi_step(module) and inputs[0].ndim > 1:
-                self.batch_size_seen = inputs[0].shape[1]
-            elif is_neuron and inputs[0].ndim > 0:
-                self.batch_size_seen = inputs[0].shape[0]
+    def _watch_dense(self, watch: bool) -> None:
+        """Switch ``DenseOperations`` on or off. It slows what it sees, and bars our kernels."""
+        if watch and not self._is_dense_watching:
+            _push_mode(self._dense)
+        elif self._is_dense_watching and not watch:
+            _pop_mode()
+        self._is_dense_watching = watch
+
+    def _book_dense(self) -> None:
+        module, work = self._running[-1], self._dense.take()
+        if work is None:
+            return
+        if module in self.lifs:  # the rest is the neuron's update
+            work = DenseWork(macs=work.macs)
+        if work.uncountable:
+            remedy = "profile the layers around it"
+            if "quantize" in work.uncountable:
+                remedy = "profile the model before quantising it"
+            raise self._refusal(module, f"runs {work.uncountable}, of unknown cost", remedy)
+        if work.imports_array and self._has_exported:
+            raise self._refusal(module, "computes outside torch", "move that out of the model")
+        if work.macs or work.additions or work.multiplications:
+            tally = self.tallies[module]
+            tally.macs += work.macs
+            tally.paper_energy_mj += costs.paper_ann_mj(work.macs)
+            tally.other_additions += work.additions
+            tally.other_multiplications += work.multiplications
+
+    def _refusal(self, module: nn.Module, cause: str, remedy: str) -> InputError:
+        layer = f"layer {self.names[module]!r}" if self.names[module] else "the model"
+        kind = type(module).__name__
+        return InputError(f"profile cannot count {layer} ({kind}): it {cause}; {remedy}")
+
+    def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
+        self._book_dense()
+        if isinstance(given := input_in(args, kwargs), Tensor):
+            with torch._C.DisableTorchFunction():
+                is_neuron = module in self.fsns or module in self.lifs
+                self._sample_counter.see_layer(module, given, is_neuron)
         # A neuron's parts, such as its surrogate function, belong to the neuron's update.
         self._running.append(self._running[-1] if self._running[-1] in self.lifs else module)
+        self._watch_dense(self._running[-1] not in self._plain_neurons)
 
     def _leave(self, module: nn.Module, inputs: Any, output: Any) -> Any:
+        self._watch_dense(False)
+        self._book_dense()
         self._running.pop()
         sample_dims = 1 + is_multi_step(module)
         with torch._C.DisableTorchFunction():
             if module in self.fsns:
                 self._count_fsn(module, spikes_in(output), sample_dims)
             elif module in self.lifs:
-                return with_spikes(output, self._count_lif(module, spikes_in(output), sample_dims))
+                spikes = self._count_lif(module, spikes_in(output), sample_dims)
+                output = with_spikes(output, spikes)
             elif isinstance(module, nn.ReLU | nn.ReLU6):
                 self.tallies[module].note_activity((output > 0).byte(), 1, sample_dims)
+        self._watch_dense(self._running[-1] not in self._plain_neurons)
         return output
 
     def _count_fsn(self, neuron: nn.Module, value: Tensor, sample_dims: int) -> None:
@@ -133,3 +218,23 @@ class Meter(TorchFunctionMode):
         tally.note_activity(counts, 1, sample_dims)
         most = max(1, int(counts.max()))
         return carry(spikes, tuple(Train((counts > n).byte(), 1, 1.0, True) for n in range(most)))
+
+
+def _has_matrices(neuron: nn.Module) -> bool:
+    return any(weight.ndim > 1 for weight in neuron.parameters())
+
+
+def _tensors_in(values: Iterable[Any]) -> list[Tensor]:
+    """The tensors among a torch function's arguments or results, some of which may be lists."""
+    tensors = []
+    for value in values:
+        if isinstance(value, Tensor):
+            tensors.append(value)
+        elif isinstance(value, list | tuple):
+            tensors += _tensors_in(value)
+    return tensors
+
+
+def _is_constant(factory: str, results: list[Tensor]) -> bool:
+    """Whether tensors made from no other are of the kind that helps to prepare weights."""
+    return factory == "eye" or all(result.numel() == 1 for result in results)

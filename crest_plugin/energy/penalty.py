@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from crest_plugin.errors import InputError
+from crest_plugin.inspection.hosts import input_in
+from crest_plugin.nn import recomputation
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_tensor import plain
 
@@ -29,7 +31,8 @@ class FiringRate:
     def __enter__(self) -> "FiringRate":
         self._spikes, self._slots, self._hooks = [], 0, ExitStack()
         for neuron in self._neurons:
-            self._hooks.enter_context(neuron.register_forward_pre_hook(self._count))
+            hook = neuron.register_forward_pre_hook(self._count, with_kwargs=True)
+            self._hooks.enter_context(hook)
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -42,7 +45,39 @@ class FiringRate:
             raise InputError("no few-spikes neuron ran inside the `with FiringRate(model)` block")
         return torch.stack(self._spikes).sum() / self._slots
 
-    def _count(self, neuron: Any, inputs: tuple[Tensor, ...]) -> None:
-        potential = plain(inputs[0]).clone() if neuron.inplace else plain(inputs[0])
-        self._spikes.append(neuron.spike_total(potential))
+    def _count(self, neuron: Any, args: Any, kwargs: Any) -> None:
+        if recomputation.is_second_run():
+            return
+        potential = input_in(args, kwargs)
+        if recomputation.is_reentrant_first_run():
+            total = _total_in_reentrant_checkpoint(neuron, potential)
+        elif recomputation.is_saving_watched():
+            # A checkpoint's second run does not count, so it must not see what this one saves.
+            with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+                total = _total(neuron, potential)
+        else:
+            total = _total(neuron, potential)
+        self._spikes.append(total)
         self._slots += potential.numel() * neuron.steps
+
+
+def _total(neuron: FSN, potential: Tensor) -> Tensor:
+    return neuron.spike_total(plain(potential).clone() if neuron.inplace else plain(potential))
+
+
+def _total_in_reentrant_checkpoint(neuron: FSN, potential: Tensor) -> Tensor:
+    """Such a checkpoint records no graph, so only its own inputs can be given a gradient."""
+    is_view_made_inside = potential._is_view() and potential.grad_fn is None
+    if potential.requires_grad and not is_view_made_inside:
+        with torch.enable_grad():
+            return _total(neuron, potential)
+    total = _total(neuron, potential).requires_grad_()
+    total.register_hook(_refuse_gradient)
+    return total
+
+
+def _refuse_gradient(gradient: Tensor) -> None:
+    raise InputError(
+        "FiringRate has no gradient for layers inside checkpoint(..., use_reentrant=True), "
+        "which records no graph; pass use_reentrant=False"
+    )

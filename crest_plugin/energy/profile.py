@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from crest_plugin.energy.meter import Meter
 from crest_plugin.energy.report import LayerProfile, Profile, Work
+from crest_plugin.energy.samples import SampleCounter
 from crest_plugin.energy.tally import Tally
-from crest_plugin.errors import InputError
 from crest_plugin.inspection.hosts import fresh_state
 from crest_plugin.inspection.inputs import Inputs, calls, forked_random_state
 from crest_plugin.nn.spike_mode import plain_outputs, uncompiled
@@ -33,8 +33,12 @@ def profile(
         model: Any module.
         x: A batch, a tuple of the model's arguments, or a DataLoader of ``(batch, labels)``.
         batch_dim: The dimension of the input that counts samples. By default it is 0, or 1 if the
-            model's neurons show that time comes first.
+            model's layers show that time comes first.
         on_output: Called with each batch's output on spikes, to score the run that is counted.
+
+    Raises:
+        ValueError: If the model does work that cannot be counted, as quantised and TorchScript
+            layers do, or if it leaves open which dimension counts samples.
     """
     meter, samples = Meter(model), 0
     with ExitStack() as undo:
@@ -43,34 +47,25 @@ def profile(
             undo.callback(vars(module).update, training=module.training)
         model.eval()
         for arguments in calls(model, x):
+            sample_counter = SampleCounter(arguments)
             if meter.fsns:
                 # Both runs draw the same random numbers, as a rate encoder needs.
                 with forked_random_state(model), fresh_state(model), meter.remembering():
                     model(*next(calls(model, arguments)))
-            with fresh_state(model), meter.counting():
+            with fresh_state(model), meter.counting(sample_counter):
                 output = model(*arguments)
             if on_output:
                 on_output(plain_outputs(output))
-            samples += _batch_size(arguments, batch_dim, meter.batch_size_seen)
+            samples += sample_counter.count(batch_dim)
 
-    names = {module: name for name, module in model.named_modules()}
     tallies = list(meter.tallies.values())
     spiking_tallies = [tally for tally in tallies if tally.fsn_updates or tally.lif_updates]
     return Profile(
         **Work.per_sample(tallies, samples),
         samples=samples,
         firing_rate=_firing_rate(spiking_tallies),
-        layers=[_layer(names[m], m, tally, samples) for m, tally in meter.tallies.items()],
+        layers=[_layer(meter.names[m], m, tally, samples) for m, tally in meter.tallies.items()],
     )
-
-
-def _batch_size(arguments: tuple[Any, ...], batch_dim: int | None, seen: int | None) -> int:
-    batch = next((argument for argument in arguments if isinstance(argument, Tensor)), None)
-    if batch is None or not batch.ndim or not batch.numel():
-        raise InputError("profile needs a tensor with at least one sample among the model's inputs")
-    if batch_dim is not None:
-        return batch.shape[batch_dim]
-    return seen if seen is not None and seen in batch.shape[:2] else len(batch)
 
 
 def _firing_rate(tallies: list[Tally]) -> float | None:

@@ -1,16 +1,24 @@
 """The occupied voxels of a sparse grid, and which of them a convolution connects."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 from crest_plugin.functional.checks import whole_number
 from crest_plugin.functional.rows import add_rows
 from crest_plugin.functional.sites import Sites, forward_pairs, run_numbers
 
-# Finding neighbours is addressing, not arithmetic, so crest.profile is not to count it.
-uncounted = torch._C.DisableTorchFunction
+
+@contextmanager
+def uncounted() -> Iterator[None]:
+    """Hide a block from ``crest.profile``. Finding neighbours is addressing, not arithmetic."""
+    is_counting = hasattr(_get_current_dispatch_mode(), "counts_operations")
+    with torch._C.DisableTorchFunction(), _pop_mode_temporarily() if is_counting else nullcontext():
+        yield
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ import torch
 from torch import nn
 
 _NEURON_PACKAGES = ("spikingjelly.activation_based.neuron", "snntorch._neurons")
+_NORSE_SEQUENCES = {"norse.SNN", "norse.SNNRecurrent", "norse.Lift"}
+_INPUT_NAMES = ("u", "input", "x", "x_seq", "input_")  # ours, torch's, SpikingJelly's, snnTorch's
 
 
 def lineage(module: nn.Module) -> set[str]:
@@ -27,6 +29,19 @@ def is_host_neuron(module: nn.Module) -> bool:
 def is_multi_step(module: nn.Module) -> bool:
     """Whether this is a SpikingJelly module that takes ``[T, N, ...]``."""
     return vars(module).get("_step_mode") == "m"
+
+
+def is_time_first(module: nn.Module, given: torch.Tensor) -> bool:
+    """Whether this is a layer of torch, SpikingJelly or Norse that reads ``given`` as [T, N, …]."""
+    if vars(module).get("batch_first") is False:
+        return given.ndim == 3  # with two dimensions it is one sequence
+    return is_multi_step(module) or bool(lineage(module) & _NORSE_SEQUENCES)
+
+
+def input_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A layer's input, whether it was passed by position or by name. None if there is none."""
+    named = [kwargs[name] for name in _INPUT_NAMES if name in kwargs]
+    return next(iter([*args, *named, *kwargs.values()]), None)
 
 
 def spikes_in(output: Any) -> torch.Tensor:
@@ -55,4 +70,6 @@ def fresh_state(model: nn.Module) -> Iterator[None]:
                 undo.callback(module._buffers.update, dict(module._buffers))
                 for name in module._non_persistent_buffers_set:
                     setattr(module, name, torch.zeros_like(getattr(module, name)))
+            elif attributes.get("keeps_potential"):  # FewSpike
+                undo.callback(attributes.update, mem=attributes["mem"])
         yield

@@ -4,13 +4,15 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.fx import Proxy
 
 from crest_plugin.functional import few_spikes, fused
 from crest_plugin.functional.checks import one_of, positive_number, whole_number
-from crest_plugin.nn.spike_tensor import emit
+from crest_plugin.nn.spike_tensor import emit, plain
 
 Rule = Literal["conjoint", "bp"]
 _VALUE_OF_RULE = {"conjoint": fused.conjoint_value, "bp": few_spikes.bp_value}
+_ALPHA_KEY = "_extra_state"  # torch's name, which loaders that go by the target's keys know
 
 
 class FSN(nn.Module):
@@ -30,11 +32,14 @@ class FSN(nn.Module):
         output: Be a readout, which returns the potential itself. Use it for a network's last
             neuron: scores clipped to [0, α) train badly.
 
-    An α that is learnt, or assigned after construction, is saved in the ``state_dict``. Otherwise
-    the neuron adds no entry, so the weights of a ReLU or LIF network load unchanged.
+    An α that is learnt, assigned after construction, or set by ``crest.convert`` is saved in the
+    ``state_dict``. Otherwise the neuron adds no entry. The weights of a ReLU or LIF network load
+    either way, and leave α as it is.
     """
 
     log_gain: nn.Parameter | None
+    returns_mem = False  # whether a call gives a tuple that starts with the value
+    host_keys: tuple[str, ...] = ()  # what a host's neuron saves in its place; ignored on loading
 
     def __init__(
         self,
@@ -72,20 +77,34 @@ class FSN(nn.Module):
     @property
     def alpha(self) -> float:
         """α as it stands now, with what has been learnt."""
+        if self.log_gain is not None and self.log_gain.is_meta:
+            return self._base_alpha
         with torch.no_grad():
             return float(self._live_alpha())
 
     @alpha.setter
     def alpha(self, alpha: float) -> None:
-        self._base_alpha = positive_number("alpha", alpha)
-        self._saves_alpha = True
+        self.set_extra_state(alpha)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Forget what α has learnt. It also fills a neuron that was built on the meta device."""
         if self.log_gain is not None:
             nn.init.zeros_(self.log_gain)
 
-    def forward(self, u: Tensor) -> Tensor:
-        """The value of each potential in ``u``. Integer input gives the default float type."""
+    def forward(self, u: Any = None, *, input: Tensor | None = None) -> Tensor:
+        """The value of each potential in ``u``, which may be named ``input``, as for a ReLU.
+
+        Integer input gives the default float type.
+        """
+        if u is None:
+            u = input
         if self.output:
             return u
+        if type(u) is not Tensor:
+            if isinstance(u, Proxy):
+                return self._as_one_node(u)
+            u = plain(u)
         if not u.is_floating_point():
             u = u.to(torch.get_default_dtype())
         alpha = self._live_alpha()
@@ -125,6 +144,25 @@ class FSN(nn.Module):
         chosen = [text for text, is_set in options.items() if is_set]
         return ", ".join([f"steps={self.steps}", f"alpha={self.alpha:.4g}", *chosen])
 
+    def get_extra_state(self) -> Tensor:
+        """α before any learning, for the ``state_dict``."""
+        return torch.tensor(self._base_alpha, dtype=torch.float64, device="cpu")
+
+    def set_extra_state(self, state: Tensor | float) -> None:
+        """Take α from a ``state_dict``."""
+        alpha = state.item() if isinstance(state, Tensor) else state
+        self._base_alpha = positive_number("alpha", alpha)
+        self._saves_alpha = True
+
+    def _as_one_node(self, u: Any) -> Any:
+        """The call in a ``torch.fx`` graph. It stays a module there, as torch's own layers do."""
+        name = u.tracer.path_of_module(self)
+        if not name:  # the neuron is all that is traced
+            arguments = (u, self._steps, self._live_alpha())
+            return u.tracer.create_proxy("call_function", _VALUE_OF_RULE[self.rule], arguments, {})
+        output = u.tracer.create_proxy("call_module", name, (u,), {})
+        return output[0] if self.returns_mem else output
+
     def _value_of(self, u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
         return _VALUE_OF_RULE[self.rule](u, steps, alpha)  # export puts its own node here
 
@@ -140,10 +178,20 @@ class FSN(nn.Module):
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        if self._saves_alpha:
-            destination[prefix + "alpha"] = torch.tensor(self._base_alpha, dtype=torch.float64)
+        if not self._saves_alpha:
+            del destination[prefix + _ALPHA_KEY]
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        if prefix + "alpha" in state_dict:
-            self.alpha = float(state_dict.pop(prefix + "alpha"))
+        # Version 0.1 saved α as "alpha". Beside a "beta", that is an snnTorch neuron's decay.
+        if prefix + "alpha" in state_dict and prefix + "beta" not in state_dict:
+            state_dict[prefix + _ALPHA_KEY] = state_dict.pop(prefix + "alpha")
+        for name in self.host_keys:
+            state_dict.pop(prefix + name, None)
+        saves_alpha = self._saves_alpha
+        if prefix + _ALPHA_KEY in state_dict:
+            saves_alpha = True
+            self.reset_parameters()
+        else:
+            state_dict[prefix + _ALPHA_KEY] = self._base_alpha  # or torch would report it missing
         super()._load_from_state_dict(state_dict, prefix, *rest)
+        self._saves_alpha = saves_alpha

@@ -1,6 +1,7 @@
 """Running a model on real binary spikes."""
 
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -14,6 +15,12 @@ from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_tensor import SpikeTensor, plain
 
 Model = TypeVar("Model", bound=nn.Module)
+
+# Blocks may end in any order, in threads or generators, so none restores what it found.
+_lock = threading.RLock()
+_open_blocks: dict[object, dict[FSN, bool]] = {}  # what each asks of its neurons, oldest first
+_eager_blocks: set[object] = set()
+_eager_stance = ExitStack()
 
 
 @contextmanager
@@ -39,21 +46,43 @@ def spiking(model: Model) -> Iterator[Model]:
 
 @contextmanager
 def emitting(neurons: Iterable[FSN], spikes: bool) -> Iterator[None]:
-    """Have ``neurons`` give spikes, or values alone, until the block ends."""
-    with ExitStack() as undo:
-        for neuron in neurons:
-            undo.callback(vars(neuron).update, _emits_spikes=neuron._emits_spikes)
-            neuron._emits_spikes = spikes
+    """Have ``neurons`` give spikes, or values alone. The newest block that is open decides."""
+    block, wishes = object(), dict.fromkeys(neurons, spikes)
+    try:
+        with _lock:
+            _open_blocks[block] = wishes
+            _switch(wishes)
         yield
+    finally:
+        with _lock:
+            del _open_blocks[block]
+            _switch(wishes)
+
+
+def _switch(neurons: Iterable[FSN]) -> None:
+    in_force = {n: spikes for wishes in _open_blocks.values() for n, spikes in wishes.items()}
+    for neuron in neurons:
+        vars(neuron)["_emits_spikes"] = in_force.get(neuron, False)
 
 
 @contextmanager
 def uncompiled() -> Iterator[None]:
     """Run compiled models eagerly, since a compiled graph knows neither spikes nor new hooks."""
-    with ExitStack() as undo:
-        if "torch._dynamo" in sys.modules:  # slow to import, and loaded if anything was compiled
-            undo.enter_context(torch.compiler.set_stance("force_eager"))
+    if "torch._dynamo" not in sys.modules:  # slow to import, and loaded if anything was compiled
         yield
+        return
+    block = object()
+    with _lock:
+        if not _eager_blocks:
+            _eager_stance.enter_context(torch.compiler.set_stance("force_eager"))
+        _eager_blocks.add(block)
+    try:
+        yield
+    finally:
+        with _lock:
+            _eager_blocks.remove(block)
+            if not _eager_blocks:
+                _eager_stance.close()
 
 
 def plain_outputs(outputs: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from crest_plugin.functional import few_spikes, fused
 from crest_plugin.nn import synapse
@@ -29,6 +30,11 @@ class SpikeTensor(Tensor):
         cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if not all(issubclass(kind, Tensor) for kind in types):
+            return NotImplemented  # a wrapper such as Brevitas's QuantTensor unwraps itself first
+        if not all(issubclass(cls, kind) for kind in types):  # another subclass, with its own rules
+            args, kwargs = tree_map_only(SpikeTensor, plain, (args, kwargs))
+            return func(*args, **kwargs)
         name = getattr(func, "__name__", "")
         with torch._C.DisableTorchFunctionSubclass():
             if name in _AS_PLAIN_TENSOR:
@@ -61,7 +67,6 @@ class SpikeTensor(Tensor):
 
 def emit(value_of: Callable[..., Tensor], u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
     """The output of a few-spikes neuron: ``value_of(u, steps, alpha)``, with its spikes."""
-    u = plain(u)
     fixed_alpha = float(alpha.detach() if isinstance(alpha, Tensor) else alpha)
     train = Train(fused.packed_spikes(u, steps, fixed_alpha), steps, fixed_alpha / 2**steps)
     return carry(value_of(u, steps, alpha), (train,))

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from crest_plugin.functional.few_spikes import at_least_float32
+from crest_plugin.nn.recomputation import is_saving_watched
 from crest_plugin.nn.trains import Trains
 
 CONVOLUTIONS = frozenset(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))
@@ -36,6 +38,15 @@ class Synapses:
 
     def integrate(self) -> Tensor:
         """Σₜ dₜ·W(spikesₜ), with the bias added once."""
+        if not is_saving_watched():
+            return self._sum_of_planes()
+        # A checkpoint may run this again off spikes, so the graph must be the one-pass one.
+        result = self.function(*self.args, **self.kwargs)
+        with torch.no_grad():
+            result.detach().copy_(self._sum_of_planes())
+        return result
+
+    def _sum_of_planes(self) -> Tensor:
         value, total = self.value, None
         for train in self.trains:
             if total is not None and not train.levels.any():

@@ -10,22 +10,9 @@ from torch.nn import functional as F
 
 import crest_plugin as crest
 from crest_plugin.conversion.report import MemoryLossWarning
-from tests.foreign_models import ExplicitStateNet, OverTime, hidden_state_net
+from tests.foreign_models import ExplicitStateNet, OverTime, Wired, hidden_state_net
 
 pytestmark = pytest.mark.filterwarnings("ignore:Few-spikes neurons keep no memory")
-
-
-class Wired(nn.Module):
-    """Layers in the order given, called by ``wiring``."""
-
-    def __init__(self, wiring, **layers):
-        super().__init__()
-        self.wiring = wiring
-        for name, layer in layers.items():
-            self.add_module(name, layer)
-
-    def forward(self, *inputs):
-        return self.wiring(self, *inputs)
 
 
 def readouts(model):
