@@ -5,6 +5,7 @@ Tested elsewhere: ``torch.compile`` in ``nn/test_fsn.py``, an empty sample in ``
 """
 
 import gc
+import math
 import weakref
 from functools import partial
 
@@ -57,14 +58,21 @@ def test_mixed_precision(build, dtype, device):
 
 
 def test_data_parallel(build, device):
-    model, x = build().double().to(device), torch.randn(6, 5, device=device).double()
-    torch.testing.assert_close(nn.DataParallel(model)(x), model(x))
+    model, x = build().to(device), torch.tensor([[0.25] * 5, [4.0] * 5], device=device)
+    for layer in model[::2]:
+        nn.init.constant_(layer.weight, 0.8)
+        nn.init.zeros_(layer.bias)
+    # Potentials of 1 and 16 give the values 0.9375 and 2.90625, from each of nine neurons.
+    expected = torch.tensor([[6.75] * 2, [20.925] * 2], device=device)
+    torch.testing.assert_close(nn.DataParallel(model)(x), expected)
+
     # What it does for each further GPU: a shallow copy, given the parameters as plain tensors.
     replica = model[1]._replicate_for_data_parallel()
-    replica.log_gain = model[1].log_gain * 1
-    replica(x).sum().backward()
-    assert torch.equal(replica(x), model[1](x))
-    assert model[1].log_gain.grad != 0
+    replica.log_gain = model[1].log_gain + math.log(2)  # α = 6, if the replica reads its own
+    values = replica(torch.tensor([1.0, 16.0], device=device))
+    values.sum().backward()
+    assert values.tolist() == pytest.approx([0.9375, 5.8125])
+    assert model[1].log_gain.grad.item() == pytest.approx((0.9375 - 1) + 5.8125)
 
 
 def test_torchs_own_onnx_export(build, tmp_path):
