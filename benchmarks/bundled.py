@@ -9,9 +9,9 @@ from benchmarks.harness import real_data, save
 from benchmarks.runs import trained_and_scored
 from benchmarks.segmentation import BASELINE
 from crest_plugin.cli.allocator import keep_freed_memory
-from crest_plugin.models.model_file import BUNDLED, FILE_NAME
-from crest_plugin.training.evaluate import evaluate
+from crest_plugin.storage.model_file import BUNDLED, FILE_NAME
 from crest_plugin.training.hardware import Hardware
+from crest_plugin.workflows.evaluate import evaluate
 
 
 def event_scores(test):

@@ -12,8 +12,8 @@ from matplotlib.patches import Rectangle
 import crest_plugin as crest
 from benchmarks.harness import real_data
 from benchmarks.report import ROOT
-from crest_plugin.prediction.boxes import detected
 from crest_plugin.readers.recordings import open_recording
+from crest_plugin.tasks.detection.prediction import detected
 
 RECORDINGS, CELL = ("val_017", "val_011"), 6
 

@@ -9,7 +9,7 @@ import crest_plugin as crest
 from benchmarks.harness import race, save
 from benchmarks.train_step import Step
 from crest_plugin.cli.allocator import keep_freed_memory
-from crest_plugin.losses.yolo import yolo_loss
+from crest_plugin.tasks.detection.loss import yolo_loss
 
 LOSS_CASES = [(2000, (32, 240, 304)), (100, (4, 240, 304)), (20_000, (16, 720, 1280))]
 # The width, the input, and whether LIF is also compiled, which takes minutes.

@@ -12,12 +12,12 @@ from benchmarks.harness import fastest, race, real_data, save
 from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.datasets import NCARS
 from crest_plugin.export import export
-from crest_plugin.models.model_file import Card
-from crest_plugin.prediction.predict import Request, predict
 from crest_plugin.readers.recordings import open_recording
-from crest_plugin.training.evaluate import evaluate
-from crest_plugin.training.frames import preprocess
+from crest_plugin.storage.model_file import Card
+from crest_plugin.tasks.frames import preprocess
 from crest_plugin.training.hardware import Hardware
+from crest_plugin.workflows.evaluate import evaluate
+from crest_plugin.workflows.predict import Request, predict
 from tests.recordings import noise, write_dat
 
 SECONDS, EVENTS_A_SECOND = 5, 500_000  # of the recording that is turned into boxes

@@ -4,7 +4,7 @@ from benchmarks.harness import machine, real_data, save
 from crest_plugin.datasets import NCARS
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import card_for, fit, parts
+from crest_plugin.workflows.fit import card_for, fit, parts
 
 RUNS = {
     "`ncars-quick`": ("ncars-quick", []),

@@ -6,11 +6,11 @@ import crest_plugin as crest
 from benchmarks.harness import real_data, save
 from crest_plugin.datasets import NCARS
 from crest_plugin.datasets.splits import hold_out
-from crest_plugin.functional.mestor import resize
-from crest_plugin.training.frames import Frames
+from crest_plugin.mestor.frame import resize
+from crest_plugin.tasks.frames import Frames
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import card_for, fit
+from crest_plugin.workflows.fit import card_for, fit
 
 EPOCHS = 5
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import crest_plugin as crest
 from benchmarks.harness import machine, real_data
 from crest_plugin.files import atomic_path
-from crest_plugin.training.evaluate import evaluate
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import train
+from crest_plugin.workflows.evaluate import evaluate
+from crest_plugin.workflows.fit import train
 
 
 def remembered(measure, folder, recipe):

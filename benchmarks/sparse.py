@@ -12,11 +12,11 @@ import crest_plugin as crest
 from benchmarks.harness import peak_megabytes, race, real_data, save
 from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.datasets import EVUAV
-from crest_plugin.functional.sites import Sites, neighbourhood_sums
-from crest_plugin.functional.voxels import Voxels
 from crest_plugin.metrics import EventScores
-from crest_plugin.nn.sparse import SubmanifoldConv
-from crest_plugin.prediction.events import probabilities
+from crest_plugin.tasks.segmentation.prediction import probabilities
+from crest_plugin.tasks.segmentation.sparse.convolution import SubmanifoldConv
+from crest_plugin.tasks.segmentation.sparse.sites import Sites, neighbourhood_sums
+from crest_plugin.tasks.segmentation.sparse.voxels import Voxels
 
 
 def real_coords(count):

@@ -17,7 +17,7 @@ from torchvision import models
 import crest_plugin as crest
 from benchmarks.harness import race, real_data, save
 from crest_plugin.metrics import boxes_to_events, events_to_boxes, mean_average_precision
-from crest_plugin.transforms.event_features import EventFeatures
+from crest_plugin.tasks.segmentation.features import EventFeatures
 from tests.recordings import noise, write_dat
 
 RATE = 2_000_000  # events a second in the long recordings

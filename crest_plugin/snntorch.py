@@ -9,9 +9,9 @@ import snntorch
 import torch
 from torch import Tensor
 
-from crest_plugin.functional.few_spikes import quantum_of
-from crest_plugin.functional.surrogate import conjoint_step
+from crest_plugin.nn.few_spikes import quantum_of
 from crest_plugin.nn.fsn import FSN, Rule
+from crest_plugin.nn.surrogate import conjoint_step
 
 __all__ = ["FewSpike", "conjoint"]
 

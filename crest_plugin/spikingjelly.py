@@ -7,9 +7,9 @@ from spikingjelly.activation_based.surrogate import SurrogateFunctionBase
 from torch import Tensor
 
 from crest_plugin.errors import InputError
-from crest_plugin.functional.few_spikes import quantum_of
-from crest_plugin.functional.surrogate import conjoint_ramp, conjoint_step
+from crest_plugin.nn.few_spikes import quantum_of
 from crest_plugin.nn.fsn import FSN
+from crest_plugin.nn.surrogate import conjoint_ramp, conjoint_step
 
 __all__ = ["Conjoint", "FSNode"]
 

@@ -8,14 +8,14 @@ from torch import nn
 
 import crest_plugin as crest
 from crest_plugin.datasets import NCARS
-from crest_plugin.functional import fused
+from crest_plugin.nn import fused
 from crest_plugin.snntorch import FewSpike, conjoint
 from crest_plugin.spikingjelly import Conjoint, FSNode
+from crest_plugin.tasks.classification.augment import DRAWS, FrameAugmentation
+from crest_plugin.tasks.classification.scores import score
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.score_classes import score
-from crest_plugin.training.train import card_for, fit, parts
-from crest_plugin.transforms.augment import DRAWS, FrameAugmentation
+from crest_plugin.workflows.fit import card_for, fit, parts
 from tests.foreign_models import MODELS, converted_and_calibrated
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

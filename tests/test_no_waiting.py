@@ -6,7 +6,7 @@ Tensors on the meta device have no values, so any operation that needs one on th
 import torch
 
 import crest_plugin as crest
-from crest_plugin.losses.yolo import yolo_loss
+from crest_plugin.tasks.detection.loss import yolo_loss
 
 
 def blank(*shape, dtype=torch.float32):

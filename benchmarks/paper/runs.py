@@ -18,11 +18,11 @@ from benchmarks.harness import machine, real_data, save
 from benchmarks.runs import remembered
 from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.datasets import NCARS
-from crest_plugin.training.frames import preprocess
+from crest_plugin.tasks.classification.scores import score
+from crest_plugin.tasks.frames import preprocess
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.score_classes import score
-from crest_plugin.training.train import card_for, fit, parts
+from crest_plugin.workflows.fit import card_for, fit, parts
 
 BACKBONES = {
     "CSPDarknet-tiny": "cspdarknet-tiny",

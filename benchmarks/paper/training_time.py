@@ -6,11 +6,11 @@ from benchmarks.harness import real_data, save
 from benchmarks.paper.runs import RULES, converted
 from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.datasets import NCARS
-from crest_plugin.training.frames import Frames
+from crest_plugin.tasks.classification.scores import score
+from crest_plugin.tasks.frames import Frames
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.score_classes import score
-from crest_plugin.training.train import card_for, fit, parts
+from crest_plugin.workflows.fit import card_for, fit, parts
 
 SHORT = ["epochs=10", "training_share=0.25"]
 COMPILED = ("LIF on T frames", "LIF on MESTOR", "I-LIF", "FSN-BP")  # the rest gain nothing by it

@@ -76,7 +76,7 @@ def train(
     from crest_plugin.cli.tables import headline
     from crest_plugin.training.hardware import Hardware
     from crest_plugin.training.recipe import read_recipe
-    from crest_plugin.training.train import train as run
+    from crest_plugin.workflows.fit import train as run
 
     settings, hardware = read_recipe(recipe, overrides or ()), Hardware(accelerator, devices, nodes)
     if history := run(settings, data, out.expanduser(), overwrite, hardware):
@@ -104,8 +104,8 @@ def evaluate(
 ) -> None:
     """Score a trained model."""
     from crest_plugin.cli.tables import print_scores
-    from crest_plugin.training.evaluate import evaluate as run
     from crest_plugin.training.hardware import Hardware
+    from crest_plugin.workflows.evaluate import evaluate as run
 
     scores = run(model, data, split, spiking, Hardware(accelerator), protocol)
     if as_json:
@@ -141,11 +141,11 @@ def predict(
 
     recording = open_recording(path, Hints(columns, time_unit, group))
 
-    from crest_plugin.models.model_file import load
-    from crest_plugin.prediction.predict import Request, files_for
-    from crest_plugin.prediction.predict import predict as run
-    from crest_plugin.prediction.sensors import on_sensor, resize_model
+    from crest_plugin.storage.model_file import load
     from crest_plugin.training.hardware import Hardware, full_precision
+    from crest_plugin.workflows.predict import Request, files_for
+    from crest_plugin.workflows.predict import predict as run
+    from crest_plugin.workflows.sensors import on_sensor, resize_model
 
     network: Any = load(model)
     files = files_for(network.card.task, out, draw=draw, boxes=boxes)
@@ -175,9 +175,9 @@ def view(
     """Print a recording's facts, and draw its MESTOR channels."""
     from dataclasses import replace
 
+    from crest_plugin.checks import one_of
     from crest_plugin.cli.tables import print_facts
     from crest_plugin.files import claim
-    from crest_plugin.functional.checks import one_of
     from crest_plugin.pictures.view import ANIMATIONS, STILLS, draw, facts_of
     from crest_plugin.readers.hints import Hints
     from crest_plugin.readers.recordings import open_recording
@@ -207,7 +207,7 @@ def export(
     """Write a trained model as an integer network, for ONNX Runtime or for NIR."""
     from crest_plugin.export import export as run
     from crest_plugin.files import claim
-    from crest_plugin.models.model_file import load
+    from crest_plugin.storage.model_file import load
 
     claim([out], [Path(model)], overwrite)
     run(load(model), out, file_format)

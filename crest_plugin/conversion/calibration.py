@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from crest_plugin.functional import few_spikes
+from crest_plugin.nn import few_spikes
 from crest_plugin.nn.fsn import FSN
 
 # Four to an octave, with short mantissas so that every level is exact in float32.

@@ -15,9 +15,9 @@ from crest_plugin.conversion.readouts import defined_last
 from crest_plugin.conversion.rehearsal import Rehearsal
 from crest_plugin.conversion.report import Change, ConversionReport, MemoryLossWarning
 from crest_plugin.errors import InputError
-from crest_plugin.functional.few_spikes import quantum_of
 from crest_plugin.inspection.hosts import is_host_neuron
 from crest_plugin.inspection.inputs import Inputs
+from crest_plugin.nn.few_spikes import quantum_of
 from crest_plugin.nn.fsn import FSN
 
 _DEFAULT_STEPS = 5

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.checks import one_of, sides_of
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.durations import Timing, common_duration, timing_of
 from crest_plugin.datasets.events import Transform
@@ -13,8 +14,7 @@ from crest_plugin.datasets.label_files import FORMATS, Found, find_labels
 from crest_plugin.datasets.label_sizes import Size, scale_to, sensor_of
 from crest_plugin.datasets.pairing import Pairing
 from crest_plugin.errors import InputError
-from crest_plugin.functional.boxes import boxes_from_corners, by_time, clipped
-from crest_plugin.functional.checks import one_of, sides_of
+from crest_plugin.readers.box_arrays import boxes_from_corners, by_time, clipped
 from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import Recording, extent_of
 from crest_plugin.readers.recordings import SUFFIXES, open_recording

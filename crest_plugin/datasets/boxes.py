@@ -8,7 +8,7 @@ import numpy as np
 
 from crest_plugin.datasets.digests import digests_of_events, digests_of_files
 from crest_plugin.datasets.events import EventDataset
-from crest_plugin.functional.boxes import WINDOW, by_time, clipped
+from crest_plugin.readers.box_arrays import WINDOW, by_time, clipped
 
 _NEVER = 2**62  # µs
 _TELLING = 1000  # events

@@ -5,13 +5,13 @@ from os import PathLike
 
 import numpy as np
 
+from crest_plugin.checks import one_of, whole_number
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.events import Transform
 from crest_plugin.datasets.files import SPLIT_NAMES
 from crest_plugin.datasets.ncars import NCARS
 from crest_plugin.datasets.splits import hold_out
-from crest_plugin.functional.boxes import boxes_from_corners
-from crest_plugin.functional.checks import one_of, whole_number
+from crest_plugin.readers.box_arrays import boxes_from_corners
 from crest_plugin.readers.recording import extent_of
 
 _SCENES = {"train": 4000, "val": 400, "test": 1000}

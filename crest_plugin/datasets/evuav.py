@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.checks import whole_number
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.events import EventDataset, Transform
 from crest_plugin.datasets.files import files_of_split
-from crest_plugin.functional.boxes import WINDOW, events_to_boxes
-from crest_plugin.functional.checks import whole_number
+from crest_plugin.readers.box_arrays import WINDOW, events_to_boxes
 from crest_plugin.readers.evuav import read_evuav
 
 

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from crest_plugin.functional.checks import one_of
+from crest_plugin.checks import one_of
 
 SPLIT_NAMES = {
     "train": ("train", "training"),

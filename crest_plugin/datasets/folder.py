@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.checks import one_of
 from crest_plugin.datasets.events import EventDataset, Transform
 from crest_plugin.datasets.files import (
     SPLIT_NAMES,
@@ -18,7 +19,6 @@ from crest_plugin.datasets.files import (
     split_in_name,
 )
 from crest_plugin.errors import InputError
-from crest_plugin.functional.checks import one_of
 from crest_plugin.readers.hints import Hints
 from crest_plugin.readers.recording import Recording
 from crest_plugin.readers.recordings import SUFFIXES, open_recording

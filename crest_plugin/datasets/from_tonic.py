@@ -9,11 +9,11 @@ import numpy as np
 import tonic
 from scipy.io.matlab import MatReadError
 
+from crest_plugin.checks import one_of
 from crest_plugin.datasets.events import EventDataset
 from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError
 from crest_plugin.datasets.splits import hold_out
 from crest_plugin.errors import InputError
-from crest_plugin.functional.checks import one_of
 from crest_plugin.readers.recording import damaged
 from crest_plugin.readers.recordings import read_events
 

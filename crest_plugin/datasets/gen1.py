@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from crest_plugin.checks import one_of, whole_number
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.events import Transform
 from crest_plugin.datasets.files import files_of_split
 from crest_plugin.errors import InputError
-from crest_plugin.functional.boxes import clipped
-from crest_plugin.functional.checks import one_of, whole_number
 from crest_plugin.readers.arrays import hdf5_file
+from crest_plugin.readers.box_arrays import clipped
 from crest_plugin.readers.box_labels import boxes_from_columns, read_prophesee
 from crest_plugin.readers.dat import DatFile
 from crest_plugin.readers.dtype import as_events

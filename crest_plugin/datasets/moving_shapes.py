@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from crest_plugin.checks import one_of, whole_number
 from crest_plugin.datasets.events import EventDataset, Transform
 from crest_plugin.datasets.simulator import record
-from crest_plugin.functional.checks import one_of, whole_number
 
 _SPLITS = ("train", "test")
 _SIDE, _FRAMES, _DURATION = 32, 13, 100_000

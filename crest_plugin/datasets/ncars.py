@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.checks import one_of
 from crest_plugin.datasets.events import EventDataset, Transform
 from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError, folders_in, split_folders
-from crest_plugin.functional.checks import one_of
 from crest_plugin.readers.dat import DatFile
 
 

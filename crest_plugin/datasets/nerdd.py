@@ -11,12 +11,12 @@ import tonic
 from tqdm.auto import tqdm
 
 from crest_plugin.cache import cache_folder, cache_key
+from crest_plugin.checks import one_of, whole_number
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.events import Transform
 from crest_plugin.datasets.files import SPLIT_NAMES
 from crest_plugin.files import atomic_path
-from crest_plugin.functional.boxes import boxes_from_corners
-from crest_plugin.functional.checks import one_of, whole_number
+from crest_plugin.readers.box_arrays import boxes_from_corners
 from crest_plugin.readers.dtype import as_events
 
 # Its makers give no splits. Scenes take these in turn, so that each split sees each place.

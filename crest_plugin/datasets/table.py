@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from crest_plugin.checks import one_of
 from crest_plugin.datasets import from_tonic
 from crest_plugin.datasets.box_folders import BoxFolders
 from crest_plugin.datasets.composed import ComposedStreets
@@ -18,7 +19,6 @@ from crest_plugin.datasets.gen1 import Gen1
 from crest_plugin.datasets.ncars import NCARS
 from crest_plugin.datasets.nerdd import NeRDD
 from crest_plugin.datasets.splits import hold_out
-from crest_plugin.functional.checks import one_of
 
 DATASETS: dict[str, dict[str, Callable[..., EventDataset]]] = {
     "classification": {

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 
 from crest_plugin.datasets import MovingShapes
+from crest_plugin.mestor.transform import MESTOR
 from crest_plugin.nn.fsn import FSN
-from crest_plugin.training.frames import preprocess
+from crest_plugin.tasks.classification.scores import score
+from crest_plugin.tasks.frames import preprocess
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.history import History
 from crest_plugin.training.recipe import Augmentation, Recipe
-from crest_plugin.training.score_classes import score
-from crest_plugin.training.train import card_for, fit, parts
-from crest_plugin.transforms.mestor import MESTOR
+from crest_plugin.workflows.fit import card_for, fit, parts
 
 FSN_RUN, LIF_RUN = "FSN (K = 5)", "LIF (T = 5)"
 

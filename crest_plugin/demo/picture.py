@@ -10,10 +10,10 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from crest_plugin.checks import one_of
 from crest_plugin.demo.comparison import FSN_RUN, Comparison
 from crest_plugin.files import atomic_path, refuse_existing
-from crest_plugin.functional.checks import one_of
-from crest_plugin.transforms.mestor import CHANNEL_TITLES
+from crest_plugin.mestor.transform import CHANNEL_TITLES
 
 _SAMPLE, _RASTER_NEURONS = 2, 96
 

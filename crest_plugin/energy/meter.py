@@ -27,7 +27,7 @@ from crest_plugin.inspection.hosts import (
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_mode import emitting
 from crest_plugin.nn.spike_tensor import carry, synapses_of, trains_of
-from crest_plugin.nn.trains import Train
+from crest_plugin.nn.spike_trains import Train
 
 # A ReLU only tests a sign.
 _FREE = frozenset({"relu", "relu_", "relu6", "hardtanh"})

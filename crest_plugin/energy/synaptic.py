@@ -5,8 +5,8 @@ from torch import Tensor
 
 from crest_plugin.energy import costs
 from crest_plugin.energy.tally import Tally
+from crest_plugin.nn.spike_trains import Train
 from crest_plugin.nn.synapse import CONVOLUTIONS, Synapses
-from crest_plugin.nn.trains import Train
 
 _GROUPS = 6  # the position of that argument, in plain and transposed convolutions alike
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
+from crest_plugin.checks import one_of
 from crest_plugin.export.quantise import example_for, quantised
 from crest_plugin.files import atomic_path
-from crest_plugin.functional.checks import one_of
 
 
 def export(

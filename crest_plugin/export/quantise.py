@@ -14,10 +14,10 @@ from crest_plugin.conversion.copying import copy_with
 from crest_plugin.errors import InputError
 from crest_plugin.export.layers import IntegerSynapses
 from crest_plugin.inspection.hosts import is_host_neuron
-from crest_plugin.models.segmenter import Segmenter
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_mode import spiking
 from crest_plugin.nn.spike_tensor import trains_of
+from crest_plugin.tasks.segmentation.network import Segmenter
 
 _SYNAPSES = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _HIGHEST_LEVEL = 127  # AVX2 sums two products of an input and a weight in 16 bits

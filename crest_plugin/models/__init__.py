@@ -1,1 +1,1 @@
-"""Networks that take their neuron as an argument, and their files."""
+"""A network with all that is needed to use it: preprocessing, classes and task."""

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.fx import Proxy
 
-from crest_plugin.functional import few_spikes, fused
-from crest_plugin.functional.checks import one_of, positive_number, whole_number
+from crest_plugin.checks import one_of, positive_number, whole_number
+from crest_plugin.nn import few_spikes, fused
 from crest_plugin.nn.spike_tensor import emit, plain
 
 Rule = Literal["conjoint", "bp"]

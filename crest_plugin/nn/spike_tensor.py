@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from crest_plugin.functional import few_spikes, fused
-from crest_plugin.nn import synapse
-from crest_plugin.nn.trains import JOINS, RULES, SPLITS, Call, Train, Trains, split
+from crest_plugin.nn import few_spikes, fused, synapse
+from crest_plugin.nn.spike_trains import JOINS, RULES, SPLITS, Call, Train, Trains, split
 
 _AS_PLAIN_TENSOR = frozenset({"__deepcopy__", "__reduce_ex__", "__repr__", "__format__"})
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from crest_plugin.functional.few_spikes import at_least_float32
+from crest_plugin.nn.few_spikes import at_least_float32
 from crest_plugin.nn.recomputation import is_saving_watched
-from crest_plugin.nn.trains import Trains
+from crest_plugin.nn.spike_trains import Trains
 
 CONVOLUTIONS = frozenset(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))
 PRODUCTS = frozenset({"matmul", "__matmul__", "mm", "bmm"})

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from crest_plugin.files import atomic_path
-from crest_plugin.functional.boxes import corners_of
+from crest_plugin.readers.box_arrays import corners_of
 
 ANIMATIONS = (".gif", ".mp4")
 _LEAST_WIDTH = 600  # px, which small sensors are enlarged to

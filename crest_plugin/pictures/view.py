@@ -9,10 +9,10 @@ from PIL import Image, ImageDraw
 
 from crest_plugin.errors import InputError
 from crest_plugin.files import atomic_path
+from crest_plugin.mestor.transform import CHANNEL_TITLES, MESTOR
 from crest_plugin.pictures.animation import ANIMATIONS, animation, enlarged_size
 from crest_plugin.readers.recording import Recording
 from crest_plugin.readers.windows import windows
-from crest_plugin.transforms.mestor import CHANNEL_TITLES, MESTOR
 
 STILLS = (".png", ".jpg", ".jpeg", ".pdf")
 _MARGIN = 22  # px, for the titles

@@ -13,8 +13,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from crest_plugin.errors import InputError
-from crest_plugin.functional.boxes import boxes_from_corners
 from crest_plugin.readers.arrays import numpy_arrays
+from crest_plugin.readers.box_arrays import boxes_from_corners
 
 _MOST_CLASSES = 10_000
 _FARTHEST = 10**6  # pixels

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from crest_plugin.functional.compiling import kernel
+from crest_plugin.kernels.compiling import kernel
 from crest_plugin.readers.dtype import EVENT_DTYPE
 
 _MOST_EVENTS = 65_535

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
+from crest_plugin.checks import one_of
 from crest_plugin.errors import InputError
-from crest_plugin.functional.checks import one_of
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")

@@ -7,7 +7,7 @@ the clock's high bits, counted on where they wrap. ``origin`` is added to the ti
 
 import numpy as np
 
-from crest_plugin.functional.compiling import kernel
+from crest_plugin.kernels.compiling import kernel
 
 SPARE = 33  # one more than a word can hold
 UNKNOWN = -1

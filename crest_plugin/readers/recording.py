@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from crest_plugin.checks import check_pixels
 from crest_plugin.errors import InputError
-from crest_plugin.functional.checks import check_pixels
 from crest_plugin.readers.dtype import EVENT_DTYPE
 
 CHUNK = 2**20  # events read at a time

@@ -1,1 +1,1 @@
-"""Recipes, and training and scoring by them."""
+"""The training loop, recipes, hardware and run folders. It knows no task by name."""

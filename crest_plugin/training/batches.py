@@ -15,8 +15,8 @@ from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
 from crest_plugin.errors import InputError
+from crest_plugin.tasks.classification.augment import DRAWS
 from crest_plugin.training.recipe import Recipe
-from crest_plugin.transforms.augment import DRAWS
 
 Pick = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, seeds for events, draws for frames
 _MOST_WORKERS = 8

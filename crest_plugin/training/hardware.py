@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from crest_plugin.checks import one_of, whole_number
 from crest_plugin.errors import InputError
-from crest_plugin.functional.checks import one_of, whole_number
 
 _PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from crest_plugin.checks import one_of
 from crest_plugin.errors import InputError
-from crest_plugin.functional.checks import one_of
-from crest_plugin.models.table import TASK_OF
+from crest_plugin.tasks.networks import TASK_OF
 
 BUNDLED = Path(__file__).parent / "recipes"
 _OF_SOME_TASKS = (

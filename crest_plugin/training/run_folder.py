@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
 from crest_plugin.files import atomic_path, refuse_existing, remove_drafts
-from crest_plugin.models.model_file import FILE_NAME, Card, save
+from crest_plugin.storage.model_file import FILE_NAME, Card, save
 from crest_plugin.training.history import History
 from crest_plugin.training.recipe import Recipe
 

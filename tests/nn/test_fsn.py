@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import crest_plugin as crest
-from crest_plugin.functional import few_spikes, fused
+from crest_plugin.nn import few_spikes, fused
 
 DTYPES = [torch.float64, torch.float32, torch.bfloat16, torch.float16]
 

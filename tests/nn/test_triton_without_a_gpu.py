@@ -8,15 +8,17 @@ from typing import get_args
 import pytest
 import torch
 
-from crest_plugin.functional import fused
-from crest_plugin.functional.kernel_jobs import Job
+from crest_plugin.kernels.jobs import Job
+from crest_plugin.nn import fused
 
 triton = pytest.importorskip("triton")
 
 # Triton reads TRITON_INTERPRET on import, so this runs in a process of its own.
 INTERPRETED = """
 import torch
-from crest_plugin.functional import few_spikes, fused, neuron_triton
+from crest_plugin.nn import few_spikes
+from crest_plugin.nn import fused
+from crest_plugin.nn import neuron_triton
 
 fused._cpu_kernels = lambda: neuron_triton
 torch.manual_seed(0)
@@ -50,7 +52,7 @@ def test_each_job_compiles_for_a_gpu_with_exact_division(job):
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from crest_plugin.functional.neuron_triton import _run_block
+    from crest_plugin.nn.neuron_triton import _run_block
 
     kinds = ["*bf16", "*bf16", "*u8" if "pack" in job else "*u1", "*fp32", "*fp32", "i32"]
     kinds += ["fp32"] * 3 + ["constexpr"] * 2

@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from crest_plugin.prediction import events as segmenting
 from crest_plugin.readers.recording import Recording
 from crest_plugin.readers.windows import windows
+from crest_plugin.tasks.segmentation import prediction as segmenting
 from tests.recordings import noise
 
 

@@ -3,7 +3,7 @@ import torch
 
 from crest_plugin.datasets import MovingShapes
 from crest_plugin.training.recipe import BUNDLED, read_recipe
-from crest_plugin.training.train import card_for
+from crest_plugin.workflows.fit import card_for
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):

@@ -13,10 +13,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import crest_plugin as crest
-from crest_plugin.training.evaluate import evaluate
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.training.train import train
+from crest_plugin.workflows.evaluate import evaluate
+from crest_plugin.workflows.fit import train
 
 SETTINGS = [
     *("batch_size=16", "mestor.output_size=16", "model.widths=[8,16]", "precision=float32"),

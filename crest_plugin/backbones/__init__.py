@@ -1,0 +1,1 @@
+"""Stacks of layers that take their neuron as an argument."""

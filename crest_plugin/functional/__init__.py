@@ -1,1 +1,0 @@
-"""Pure maths on tensors and arrays, with its compiled kernels."""

@@ -1,0 +1,1 @@
+"""What the Numba kernels share: compiling, and running on torch's threads."""

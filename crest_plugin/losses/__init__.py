@@ -1,1 +1,0 @@
-"""The papers' losses, and the detector's."""

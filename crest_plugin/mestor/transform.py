@@ -1,0 +1,131 @@
+"""MESTOR as a Tonic transform."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from crest_plugin.checks import (
+    non_negative_number,
+    one_of,
+    positive_number,
+    sides_of,
+    whole_number,
+)
+from crest_plugin.errors import InputError
+from crest_plugin.mestor.frame import mestor, resize
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+CHANNEL_TITLES = {"ST": "ST: continuous events", "S": "S: all bins", "T": "T: last bin"}
+CHANNELS = tuple(CHANNEL_TITLES)
+
+
+@dataclass(frozen=True)
+class MESTOR:
+    """Turn events into one float32 frame ``[3, H, W]``, ignoring polarity.
+
+    The window is cut into equal bins, and the channels are:
+
+    0. ST: 1 where events are continuous in space and over the last three bins, else 0.
+    1. S: the count over all bins.
+    2. T: the count in the last bin.
+
+    Args:
+        sensor_size: ``(W, H)`` or Tonic's ``(W, H, P)``. ``None`` takes each sample's own extent.
+        n_time_bins: The number of bins.
+        duration: The window before the last event, both ends included, in the unit of ``t`` (µs).
+            ``None`` is the whole sample.
+        output_size: ``(H, W)``, or one number for a square, to resize the frame to.
+        normalize: Scale S and T to [0, 1] in a way that hot pixels do not disturb. ``False``
+            leaves exact counts.
+        channels: The channels to keep, for ablation. The others are zero. With none, only the
+            polarity bins remain.
+        polarity_bins: Append the counts of OFF and of ON events in this many equal bins, oldest
+            first, which makes the frame ``[3 + 2·polarity_bins, H, W]``.
+        exponent: Raise the finished frame to this power. 0.5 gives faint edges more of an input
+            neuron's few levels.
+    """
+
+    sensor_size: tuple[int, ...] | None
+    n_time_bins: int = 10
+    duration: float | None = None
+    output_size: int | tuple[int, int] | None = None
+    normalize: bool = True
+    channels: Sequence[str] = CHANNELS
+    polarity_bins: int = 0
+    exponent: float = 1.0
+
+    def __post_init__(self) -> None:
+        # Plain, hashable values, so that equal settings compare, print and serialise alike.
+        settle = partial(object.__setattr__, self)
+        settle("n_time_bins", whole_number("n_time_bins", self.n_time_bins, high=10**6))
+        one_of("normalize", self.normalize, (True, False))
+        settle("normalize", bool(self.normalize))
+        if self.sensor_size is not None:
+            settle("sensor_size", sides_of("sensor_size", self.sensor_size))
+        if self.output_size is not None:
+            size = self.output_size
+            sides = (size, size) if np.ndim(size) == 0 else size
+            settle("output_size", sides_of("output_size", sides, "(H, W) or one number", 2))
+        if self.duration is not None:
+            settle("duration", non_negative_number("duration", self.duration))
+        settle("polarity_bins", whole_number("polarity_bins", self.polarity_bins, 0, 1000))
+        settle("exponent", positive_number("exponent", self.exponent))
+        chosen = (self.channels,) if isinstance(self.channels, str) else tuple(self.channels)
+        for channel in chosen if chosen or self.polarity_bins else (None,):
+            one_of("each of channels", channel, CHANNELS)
+        settle("channels", tuple(channel for channel in CHANNELS if channel in chosen))
+
+    @property
+    def n_channels(self) -> int:
+        """The number of channels in a frame."""
+        return len(CHANNELS) * bool(self.channels) + 2 * self.polarity_bins
+
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        """A frame's height and width, which need ``output_size`` or ``sensor_size``."""
+        if isinstance(self.output_size, tuple):
+            return self.output_size
+        if self.sensor_size is None:
+            raise InputError("the samples vary in size, so the recipe needs mestor.output_size")
+        return self.sensor_size[1], self.sensor_size[0]
+
+    def __call__(self, events: np.ndarray, end: float | None = None) -> np.ndarray:
+        """The frame of a structured array with fields x, y and t, in any order of time.
+
+        With ``end``, the window ends at that time rather than at the last event.
+        """
+        settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins, end)
+        frame = mestor(events, self.sensor_size, *settings)
+        if isinstance(self.output_size, tuple) and frame.shape[1:] != self.output_size:
+            frame = resize(frame, self.output_size, self.normalize)
+        return self._finished(frame)
+
+    def batch(self, events: "Tensor", samples: int) -> "Tensor":
+        """Frames ``[samples, C, H, W]`` on the device of ``events``, which a GPU never waits for.
+
+        ``events`` ``[N, 5]`` holds integer rows of sample, x, y, t and p, in any order.
+        """
+        from crest_plugin.mestor.batch import mestor_batch, resize_batch  # needs torch
+
+        if self.sensor_size is None:
+            raise InputError("a batch needs one sensor_size for all its samples")
+        if events.shape[1:] != (5,) or events.is_floating_point():
+            raise InputError("events must be [N, 5] integers: sample, x, y, t and p")
+        settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins)
+        frames = mestor_batch(events, whole_number("samples", samples), self.sensor_size, *settings)
+        if frames.shape[2:] != self.frame_size:
+            frames = resize_batch(frames, self.frame_size, self.normalize)
+        return self._finished(frames)
+
+    def _finished(self, frames: Any) -> Any:
+        for index, channel in enumerate(CHANNELS):
+            if channel not in self.channels:
+                frames[..., index, :, :] = 0
+        if self.exponent != 1:
+            frames **= self.exponent
+        return frames[..., -self.n_channels :, :, :]

@@ -1,0 +1,142 @@
+"""The few-spikes code in one pass over CPU or GPU memory, and by portable operations elsewhere."""
+
+import warnings
+from functools import cache
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from crest_plugin.kernels.jobs import Grid
+from crest_plugin.nn import few_spikes
+
+
+def conjoint_value(u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
+    """``few_spikes.conjoint_value`` by the fastest route that is valid for ``u``."""
+    kernels = _kernels_for(u)
+    if kernels and u.dtype in kernels.DTYPES:
+        return _Conjoint.apply(u, steps, alpha, kernels)
+    if kernels and u.itemsize < 4:
+        return _Conjoint.apply(u.float(), steps, alpha, kernels).to(u.dtype)
+    return few_spikes.conjoint_value(u, steps, alpha)
+
+
+def packed_spikes(u: Tensor, steps: int, alpha: float) -> Tensor:
+    """``few_spikes.packed_spikes`` by the fastest route that is valid for ``u``."""
+    kernels = _kernels_for(u)
+    if steps > 8 or not kernels or u.dtype not in kernels.DTYPES:
+        return few_spikes.packed_spikes(u, steps, alpha)
+    packed = torch.empty_like(u, dtype=torch.uint8)
+    u = _laid_out_like(packed, u.detach())
+    kernels.run("pack", u, u, packed, _grid(steps, alpha))
+    return packed
+
+
+def plane(packed: Tensor, bit: int, dtype: torch.dtype) -> Tensor:
+    """One bit of each packed train, as 0 or 1 of type ``dtype``."""
+    kernels = _kernels_for(packed)
+    if packed.dtype != torch.uint8 or not kernels or dtype not in kernels.DTYPES:
+        return ((packed >> bit) & 1).to(dtype)
+    result = torch.empty_like(packed, dtype=dtype)
+    kernels.run("unpack", result, result, _laid_out_like(result, packed), (0.0, 0.0, 2.0**bit))
+    return result
+
+
+def _grid(steps: int, alpha: float) -> Grid:
+    return alpha / 2**steps, alpha - alpha / 2**steps, 2.0**steps - 1
+
+
+def is_plain_memory(tensor: Tensor) -> bool:
+    """Whether a kernel may read the tensor: its bytes are its values, and no tracer is watching."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(tensor) is Tensor
+        and (tensor.is_cpu or tensor.is_cuda)
+        and not torch._C._is_tracing()
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and torch._C._has_storage(tensor)
+        and not tensor.is_neg()
+        and tensor.data_ptr() != 0
+    )
+
+
+def _kernels_for(tensor: Tensor) -> ModuleType | None:
+    if not is_plain_memory(tensor):
+        return None
+    return _cpu_kernels() if tensor.is_cpu else _gpu_kernels(tensor.device)
+
+
+@cache
+def _cpu_kernels() -> ModuleType:
+    from crest_plugin.nn import neuron_kernels  # Numba takes a while to import
+
+    return neuron_kernels
+
+
+@cache
+def _gpu_kernels(device: torch.device) -> ModuleType | None:
+    if not find_spec("triton"):  # torch ships it on Linux only
+        return None
+    try:
+        from crest_plugin.nn import neuron_triton
+
+        trial = torch.empty(16, dtype=torch.float32, device=device)
+        neuron_triton.run("gate", trial, trial, trial > 0, (0.0, 0.0, 0.0))
+    except Exception as error:  # no C compiler, or a GPU too old: each raises its own kind
+        message = f"Triton cannot run here, so FSN uses slower tensor operations: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return None
+    return neuron_triton
+
+
+def _laid_out_like(model: Tensor, tensor: Tensor) -> Tensor:
+    """``tensor`` with the strides of the dense tensor ``model``, copied only if they differ."""
+    if tensor.stride() == model.stride():
+        return tensor
+    return torch.empty_like(model, dtype=tensor.dtype).copy_(tensor)
+
+
+class _Conjoint(torch.autograd.Function):
+    """Keeps one byte an element for the backward pass, and the potential if α is learnt."""
+
+    @staticmethod
+    def forward(ctx: Any, u: Tensor, steps: int, alpha: few_spikes.Alpha, kernels: Any) -> Tensor:
+        value = torch.empty_like(u)
+        passes = torch.empty_like(value, dtype=torch.bool)
+        if isinstance(alpha, Tensor):
+            ctx.steps, ctx.grid, gain = steps, _grid(steps, 1.0), alpha.to(u.device)
+            ctx.save_for_backward(passes, u, alpha)
+        else:
+            ctx.grid, gain = _grid(steps, alpha), None
+            ctx.save_for_backward(passes)
+        kernels.run("quantise", _laid_out_like(value, u), value, passes, ctx.grid, gain)
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor | None, None]:
+        passes, *learnt = ctx.saved_tensors
+        if torch.is_grad_enabled() or not (kernels := _kernels_for(gradient)):
+            return _differentiable_backward(ctx, gradient, passes, learnt)
+        gated = torch.empty_like(passes, dtype=gradient.dtype)
+        gradient, passes = _laid_out_like(gated, gradient), _laid_out_like(gated, passes)
+        kernels.run("gate", gradient, gated, passes, ctx.grid)
+        if not learnt:
+            return gated, None, None, None
+        u, alpha = _laid_out_like(gated, learnt[0]), learnt[1]
+        total = kernels.run("alpha_gradient", u, gradient, passes, ctx.grid, alpha.to(u.device))
+        return gated, None, total / alpha, None
+
+
+def _differentiable_backward(
+    ctx: Any, gradient: Tensor, passes: Tensor, learnt: list[Tensor]
+) -> tuple[Tensor, None, Tensor | None, None]:
+    """The same gradients in portable operations, for second derivatives and batched gradients."""
+    gated = torch.where(passes, gradient, 0)
+    if not learnt:
+        return gated, None, None, None
+    u, alpha = learnt
+    slope = few_spikes.conjoint_value(u, ctx.steps, alpha) - torch.where(passes, u, 0)
+    return gated, None, (gradient * slope.detach()).sum() / alpha.detach(), None

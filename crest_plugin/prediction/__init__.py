@@ -1,1 +1,0 @@
-"""Running a trained model over a recording, and writing what it finds."""

@@ -1,0 +1,1 @@
+"""What a network is for. Each task has a folder, and ``table.py`` lists them."""

@@ -1,0 +1,32 @@
+"""A backbone with a readout of class scores."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from crest_plugin.backbones.backbone import Backbone, Stage, conv_block
+from crest_plugin.backbones.neurons import Neurons
+from crest_plugin.checks import whole_number
+
+
+class Classifier(Backbone):
+    """Reads scores off the last feature map, and averages them over space and time.
+
+    ``hidden`` is the width of a 1×1 layer before the readout, or 0 for none.
+    """
+
+    def __init__(
+        self, neurons: Neurons, stages: Sequence[Stage], num_classes: int, hidden: int
+    ) -> None:
+        super().__init__(neurons, stages)
+        channels = self.channels[-1]
+        self.head = nn.Sequential()
+        if hidden:
+            self.head.add_module("hidden", conv_block(neurons.hidden(), channels, hidden))
+        self.head.add_module("neuron", neurons.hidden())
+        readout = nn.Conv2d(hidden or channels, whole_number("num_classes", num_classes), 1)
+        self.head.add_module("conv", readout)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Scores ``[B, num_classes]`` of frames ``[B, in_channels, H, W]``."""
+        return self.over_time(self.head(self.features(frames)[-1]).mean((2, 3)))

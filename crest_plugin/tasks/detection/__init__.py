@@ -1,0 +1,1 @@
+"""Boxes at the end of each window of events."""

@@ -1,1 +1,0 @@
-"""MESTOR, and augmentation of its frames."""

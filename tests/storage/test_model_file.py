@@ -1,0 +1,94 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch.utils.data import default_collate
+
+import crest_plugin as crest
+from crest_plugin.datasets import NCARS
+from crest_plugin.storage.model_file import BUNDLED, Card, save
+from crest_plugin.training.hardware import Hardware
+from crest_plugin.training.recipe import read_recipe
+from crest_plugin.workflows.evaluate import evaluate
+
+SCORES_OF_FORMAT_1 = [0.1373641, -0.2273702, 0.1001029, -0.2423943]
+CARD = Card(
+    network={"name": "convnet", "widths": [4, 8], "learn_alpha": True, "num_classes": 2},
+    mestor={"sensor_size": None, "output_size": [16, 16], "n_time_bins": 3},
+    classes=["background", "cars"],
+    dataset="ncars",
+    validation_share=0.1,
+)
+
+
+def test_a_saved_model_comes_back_whole(tmp_path):
+    model, frames = CARD.build().to(memory_format=torch.channels_last), torch.rand(4, 3, 16, 16)
+    model.head.neuron.log_gain.data.fill_(-1.0)
+    model(frames)
+    save(model, CARD, tmp_path / "model.safetensors")
+    loaded = crest.load(tmp_path)
+    torch.testing.assert_close(loaded(frames), model.eval()(frames))
+    assert loaded.transform == crest.MESTOR(None, 3, output_size=16)
+    assert loaded.classes == CARD.classes
+
+
+def test_bad_model_files_are_explained(tmp_path):
+    path = tmp_path / "model.safetensors"
+    with pytest.raises(FileNotFoundError, match="no model"):
+        crest.load(path)
+    save(CARD.build(), CARD, path)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ValueError, match="damaged"):
+        crest.load(path)
+    save_file({}, path)
+    with pytest.raises(ValueError, match="not a model from"):
+        crest.load(path)
+    save_file({}, path, {"crest_plugin": json.dumps({"format_version": 2})})
+    with pytest.raises(ValueError, match="upgrade"):
+        crest.load(path)
+
+
+def test_a_file_of_format_1_gives_the_scores_that_it_gave_when_saved():
+    model = crest.load(Path(__file__).parent / "format-1.safetensors")
+    frames = torch.linspace(0, 1, 2 * 3 * 8 * 8).view(2, 3, 8, 8)
+    assert model(frames).flatten().tolist() == pytest.approx(SCORES_OF_FORMAT_1, abs=1e-6)
+
+
+def test_a_run_folder_with_a_bundled_name_is_not_guessed_at(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ncars").mkdir()
+    assert crest.load("ncars").classes == ["background", "cars"]
+    save(CARD.build(), CARD, tmp_path / "ncars/model.safetensors")
+    with pytest.raises(ValueError, match=r"write \./ncars"):
+        crest.load("ncars")
+    assert crest.load("./ncars").card.network == CARD.network
+
+
+@pytest.mark.parametrize("name", ["ncars", "evuav", "evuav-boxes"])
+def test_a_bundled_model_is_small_and_is_its_recipes(name):
+    assert (BUNDLED / f"{name}.safetensors").stat().st_size <= 4_000_000
+    model, recipe = crest.load(name), read_recipe(name)
+    assert model.card.network.items() >= recipe.model.items()
+    settings = recipe.mestor | recipe.features
+    assert model.transform == type(model.transform)(model.transform.sensor_size, **settings)
+
+
+@pytest.mark.parametrize(("name", "key"), [("evuav", "iou"), ("evuav-boxes", "map50")])
+def test_the_bundled_models_find_real_drones(real_data, tmp_path, name, key):
+    table = np.load(real_data / "ev-uav/val/val_020.npz")["ev"]
+    (tmp_path / "val").mkdir()
+    np.savez(tmp_path / "val/a.npz", ev=table[table["t"] < (8000 if name == "evuav" else 1000)])
+    scores = evaluate(name, tmp_path, "val", True, Hardware("cpu"))
+    assert min(scores[key], scores["pd"]) > 0.7
+
+
+def test_the_bundled_model_tells_real_cars_from_background(real_data):
+    model = crest.load("ncars")
+    dataset = NCARS(real_data / "n-cars", "train", transform=model.transform)
+    frames, labels = default_collate([dataset[index] for index in range(0, len(dataset), 150)])
+    with crest.spiking(model):
+        assert (model(frames).argmax(1) == labels).float().mean() > 0.95
+    assert crest.profile(model, frames).energy_mj < 0.04
