@@ -1,12 +1,16 @@
 """Validation of settings, with errors that name the argument."""
 
+import inspect
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from crest_plugin.errors import InputError
+
+Made = TypeVar("Made")
 
 MAX_PIXELS = 2**25  # 8,192 × 4,096; the largest event sensors have about 2²⁰
 
@@ -54,3 +58,24 @@ def sides_of(
     sides = tuple(whole_number(f"each side of {name}", side) for side in value)
     check_pixels(name, *sides[:2])
     return sides
+
+
+def list_of(name: str, value: Any, longest: int) -> list[Any]:
+    """Return a sequence of at most ``longest`` entries as a list, or raise ``InputError``."""
+    if not isinstance(value, list | tuple | range | np.ndarray):
+        raise InputError(f"{name} must be a list such as [8, 16], not {value!r}")
+    if len(value) > longest:
+        raise InputError(f"{name} has {len(value):,} entries, past the limit of {longest:,}")
+    return list(value)
+
+
+def called(function: Callable[..., Made], what: str, *args: Any, **options: Any) -> Made:
+    """Call ``function`` with users' ``options``. Only a wrong or missing name is their mistake."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*args, **options)
+    except TypeError as error:
+        names = list(signature.parameters.values())[len(args) :]
+        known = ", ".join(entry.name for entry in names if entry.kind is not entry.VAR_KEYWORD)
+        raise InputError(f"in {what}: {error} (it takes {known or 'no settings'})") from error
+    return function(*args, **options)

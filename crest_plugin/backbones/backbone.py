@@ -41,6 +41,12 @@ class Backbone(nn.Module):
         self.stem = stages[0].layers
         self.blocks = nn.Sequential(*(stage.layers for stage in stages[1:]))
 
+    @property
+    def in_channels(self) -> int:
+        """The channels of a frame."""
+        first = next(layer for layer in self.stem.modules() if isinstance(layer, nn.Conv2d))
+        return first.in_channels * (self.time_steps if self.frame_per_step else 1)
+
     def features(self, frames: Tensor) -> list[Tensor]:
         """Potentials ``[T·B, channels, ⌈H / stride⌉, ⌈W / stride⌉]`` of frames ``[B, C, H, W]``."""
         if self.frame_per_step:

@@ -6,8 +6,10 @@ from torch import nn
 
 from crest_plugin.backbones.backbone import Stage, conv_block
 from crest_plugin.backbones.neurons import Neurons
-from crest_plugin.checks import one_of, whole_number
+from crest_plugin.checks import list_of, one_of, whole_number
 from crest_plugin.errors import InputError
+
+_MOST_BLOCKS = 200
 
 
 def convnet(
@@ -21,7 +23,7 @@ def convnet(
     With ``pool``, those that widen follow a max-pooling instead, at the same number of synapses.
     """
     one_of("pool", pool, (True, False))
-    widths = [whole_number("each of widths", width) for width in widths]
+    widths = [whole_number("each of widths", width) for width in list_of("widths", widths, _MOST_BLOCKS)]
     if not widths:
         raise InputError("widths must list at least one block's channels")
     stages = [Stage(conv_block(neurons.encoder(), in_channels, widths[0], 3, 2), widths[0], 2)]

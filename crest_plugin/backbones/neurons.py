@@ -12,6 +12,7 @@ from crest_plugin.errors import InputError
 from crest_plugin.nn.fsn import FSN, Rule
 
 NAMES = ("fsn", "fsn-bp", "lif", "ilif", "relu")
+_MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -44,20 +45,20 @@ class Neurons:
 
 
 def named_neurons(
-    name: str, steps: int = 5, learn_alpha: bool = False, frame_per_step: bool = False
+    neuron: str = "fsn", steps: int = 5, learn_alpha: bool = False, frame_per_step: bool = False
 ) -> Neurons:
-    """The neurons called ``name``. ``steps`` is an FSN's K, a LIF's T or an I-LIF's D."""
-    one_of("neuron", name, NAMES)
-    one_of("frame_per_step", frame_per_step, (False, True) if name == "lif" else (False,))
-    whole_number("steps", steps)
-    if name == "relu":
+    """The neurons called ``neuron``. ``steps`` is an FSN's K, a LIF's T or an I-LIF's D."""
+    one_of("neuron", neuron, NAMES)
+    one_of("frame_per_step", frame_per_step, (False, True) if neuron == "lif" else (False,))
+    whole_number("steps", steps, high=_MOST_STEPS)
+    if neuron == "relu":
         return Neurons(nn.ReLU, is_graded=True)
     # As is usual for LIF and I-LIF, the first convolution reads the input directly.
-    if name == "lif":
+    if neuron == "lif":
         return Neurons(lambda: UnrolledLIF(_lif_node(), steps), nn.Identity, steps, frame_per_step)
-    if name == "ilif":
+    if neuron == "ilif":
         return Neurons(lambda: UnrolledLIF(_integer_lif_node(steps), 1))
-    rule: Rule = "bp" if name == "fsn-bp" else "conjoint"
+    rule: Rule = "bp" if neuron == "fsn-bp" else "conjoint"
     hidden = partial(FSN, steps, rule=rule, learn_alpha=learn_alpha)
     return Neurons(hidden, partial(FSN, steps, alpha=1.0), is_graded=True)
 

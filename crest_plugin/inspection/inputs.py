@@ -1,7 +1,7 @@
 """Example inputs, in the forms that users hold them."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -48,3 +48,13 @@ def device_of(model: nn.Module) -> torch.device:
 def forked_random_state(model: nn.Module) -> AbstractContextManager[None]:
     """A block that leaves the random numbers of the CPU and the model's GPUs as they were."""
     return torch.random.fork_rng({weight.device for weight in model.parameters() if weight.is_cuda})
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode for the block, after which each module has the mode that it had."""
+    with ExitStack() as undo:
+        for module in {model, *model.modules()}:
+            undo.callback(vars(module).update, training=module.training)
+        model.eval()
+        yield

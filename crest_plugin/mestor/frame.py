@@ -32,9 +32,12 @@ def mestor(
     normalize: bool,
     polarity_bins: int = 0,
     end: float | None = None,
+    trim: bool = False,
 ) -> np.ndarray:
     """The float32 frame ``[3 + 2·polarity_bins, H, W]`` of a structured array of events."""
     x, y, t = _columns(events)
+    if trim and len(t):
+        x, y = _from_zero(x), _from_zero(y)
     width, height = sensor_size[:2] if sensor_size else _extent(x, y)
     check_values(3 + 2 * polarity_bins, width, height)
     frame = np.zeros((3 + 2 * polarity_bins, height, width), np.float32)
@@ -122,6 +125,11 @@ def _native(column: np.ndarray) -> np.ndarray:
     if column.dtype.kind in "iu":
         return column if column.dtype.isnative else column.astype(np.int64)
     return column.astype(np.float64, copy=False)
+
+
+def _from_zero(column: np.ndarray) -> np.ndarray:
+    least = column.min()
+    return column - least if least >= 1 else column
 
 
 def _extent(x: np.ndarray, y: np.ndarray) -> tuple[int, int]:

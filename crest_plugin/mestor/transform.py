@@ -1,6 +1,6 @@
 """MESTOR as a Tonic transform."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -48,6 +48,8 @@ class MESTOR:
             first, which makes the frame ``[3 + 2·polarity_bins, H, W]``.
         exponent: Raise the finished frame to this power. 0.5 gives faint edges more of an input
             neuron's few levels.
+        trim: Where each sample's own extent is resized, start that extent at its leftmost and
+            topmost event. A crop then gives the same frame wherever it lay on the sensor.
     """
 
     sensor_size: tuple[int, ...] | None
@@ -58,6 +60,7 @@ class MESTOR:
     channels: Sequence[str] = CHANNELS
     polarity_bins: int = 0
     exponent: float = 1.0
+    trim: bool = True
 
     def __post_init__(self) -> None:
         # Plain, hashable values, so that equal settings compare, print and serialise alike.
@@ -65,6 +68,7 @@ class MESTOR:
         settle("n_time_bins", whole_number("n_time_bins", self.n_time_bins, high=10**6))
         one_of("normalize", self.normalize, (True, False))
         settle("normalize", bool(self.normalize))
+        one_of("trim", self.trim, (True, False))
         if self.sensor_size is not None:
             settle("sensor_size", sides_of("sensor_size", self.sensor_size))
         if self.output_size is not None:
@@ -75,7 +79,8 @@ class MESTOR:
             settle("duration", non_negative_number("duration", self.duration))
         settle("polarity_bins", whole_number("polarity_bins", self.polarity_bins, 0, 1000))
         settle("exponent", positive_number("exponent", self.exponent))
-        chosen = (self.channels,) if isinstance(self.channels, str) else tuple(self.channels)
+        is_list = isinstance(self.channels, Iterable) and not isinstance(self.channels, str)
+        chosen = tuple(self.channels) if is_list else (self.channels,)
         for channel in chosen if chosen or self.polarity_bins else (None,):
             one_of("each of channels", channel, CHANNELS)
         settle("channels", tuple(channel for channel in CHANNELS if channel in chosen))
@@ -100,7 +105,8 @@ class MESTOR:
         With ``end``, the window ends at that time rather than at the last event.
         """
         settings = (self.n_time_bins, self.duration, self.normalize, self.polarity_bins, end)
-        frame = mestor(events, self.sensor_size, *settings)
+        trim = self.trim and self.sensor_size is None and self.output_size is not None
+        frame = mestor(events, self.sensor_size, *settings, trim)
         if isinstance(self.output_size, tuple) and frame.shape[1:] != self.output_size:
             frame = resize(frame, self.output_size, self.normalize)
         return self._finished(frame)

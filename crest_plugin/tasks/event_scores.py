@@ -74,7 +74,12 @@ class EventScores(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         """The four scores, as fractions."""
-        hits, false, true, detected, targets, false_pixels, pixels = self.counts.double()
+        return self.shares(self.counts)
+
+    @staticmethod
+    def shares(counts: Any) -> dict[str, Tensor]:
+        """The scores of one state's ``counts``, or of the sum of several."""
+        hits, false, true, detected, targets, false_pixels, pixels = counts.double()
         shares = {
             "iou": (hits, true + false),
             "acc": (hits, true),

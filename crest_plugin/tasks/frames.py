@@ -1,94 +1,114 @@
-"""Samples as frames: made once and kept, or made anew from augmented events."""
+"""A data set's samples as frames: made once and kept, or made anew in each epoch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import random
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
-from crest_plugin.datasets.events import EventDataset
 from crest_plugin.errors import InputError
 from crest_plugin.mestor.transform import MESTOR
+from crest_plugin.models.preprocessing import Preprocessing, is_repeatable, padded
 from crest_plugin.tasks import frame_cache
 from crest_plugin.tasks.augment_events import EventAugmentation
+from crest_plugin.training.objective import Pick, Samples
+
+if TYPE_CHECKING:
+    from crest_plugin.datasets.events import EventDataset
+
+_KEPT_BYTES = 2 * 10**9  # frames that take more are not kept in memory
 
 
-@dataclass(frozen=True)
-class Frames(Dataset):
-    """``frames`` [N, C, H, W] in memory, on disk or on a GPU, and their ``labels`` [N]."""
+class Frames(Samples):
+    """The samples ``rows``. A batch is a list of ``[B, ...]``, one for each run of equal shape."""
 
-    frames: Any
-    labels: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def take(self, rows: np.ndarray, seeds: Any = None) -> Tensor:
-        """The frames of ``rows``."""
-        if isinstance(self.frames, Tensor):
-            return self.frames[torch.as_tensor(rows).to(self.frames.device, non_blocking=True)]
-        return torch.from_numpy(self.frames.take(rows, axis=0))
-
-    def __getitems__(self, rows: list[int]) -> tuple[Tensor, Tensor]:
-        return self.take(np.array(rows)), torch.from_numpy(self.labels[rows])
-
-    def near(self, device: torch.device) -> "Frames":
-        """These frames in a GPU's own memory, if they take under a quarter of what is free."""
-        if device.type != "cuda" or self.frames.nbytes > torch.cuda.mem_get_info(device)[0] / 4:
-            return self
-        return replace(self, frames=torch.tensor(self.frames, device=device))
-
-
-class AugmentedEvents:
-    """The samples ``rows`` of a data set, whose events are changed each time that they are read."""
+    can_stay_on_gpu = True  # not for a subclass that reads single frames
 
     def __init__(
         self,
-        dataset: EventDataset,
-        transform: MESTOR,
+        dataset: "EventDataset",
         rows: np.ndarray,
-        augmentation: EventAugmentation,
+        preprocessing: Preprocessing,
+        of_events: EventAugmentation | None = None,
     ) -> None:
-        self.dataset, self.transform, self.rows = dataset, transform, rows
-        self.augmentation = augmentation
-        self.labels = np.array(dataset.targets, np.int64)[rows]
-        # A bad file is named now, rather than later in the traceback of a loader worker.
-        for row in tqdm(rows, "Checking", leave=False, disable=None):
-            frame_of(dataset, row, dataset.events(row), transform)
+        self.dataset, self.rows, self.preprocessing = dataset, rows, preprocessing
+        self.of_events = of_events
+        self._is_repeatable = is_repeatable(preprocessing.transform)
+        self._kept: list[np.ndarray] | frame_cache.CachedFrames | Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: np.ndarray, seeds: Sequence[int]) -> Tensor:
-        """The frames of ``rows``, each augmented as its seed decides."""
-        frames = []
-        for row, seed in zip(self.rows[rows], seeds, strict=True):
-            events = self.augmentation(self.dataset.events(row), np.random.default_rng(seed))
-            frames.append(frame_of(self.dataset, row, events, self.transform))
-        return torch.from_numpy(np.stack(frames))
+    def batch(self, pick: Pick) -> object:
+        if isinstance(self._kept, Tensor | frame_cache.CachedFrames):
+            return [self.stacked(pick)]
+        runs = groupby(map(self.frame, pick.indices), key=np.shape)
+        return [torch.from_numpy(np.stack(list(frames))) for _, frames in runs]
 
+    def settle(self, device: torch.device) -> bool:
+        if self._kept is None and self._is_repeatable and not self.of_events:
+            self._kept = self._made(device)
+        if isinstance(self._kept, Tensor):
+            return False
+        return self._kept is None or device.type != "cpu"
 
-def preprocess(dataset: EventDataset, transform: MESTOR, rows: np.ndarray | None = None) -> Frames:
-    """The samples ``rows``, or all, as frames. Those of files are cached, and read on demand."""
-    _ = transform.frame_size  # raises if the frames would differ
-    rows = np.arange(len(dataset)) if rows is None else rows
-    made = (frame_of(dataset, row, dataset.events(row), transform) for row in rows.tolist())
-    if dataset.data:
-        frames = frame_cache.cached(made, [dataset.data[row] for row in rows], dataset, transform)
-    else:
-        frames = np.stack(list(made))
-    return Frames(frames, np.array(dataset.targets, np.int64)[rows])
+    def stacked(self, pick: Pick) -> Tensor:
+        """The augmented frames ``[B, ...]``, padded to the longest."""
+        if isinstance(self._kept, Tensor):
+            indices = torch.from_numpy(pick.indices).to(self._kept.device, non_blocking=True)
+            return self._kept.index_select(0, indices)
+        if isinstance(self._kept, frame_cache.CachedFrames):
+            return torch.from_numpy(self._kept.array.take(pick.indices, axis=0))
+        frames = list(map(self.frame, pick.indices, map(np.random.default_rng, pick.seeds)))
+        longest = max(map(len, frames))
+        return torch.from_numpy(np.stack([padded(frame, longest) for frame in frames]))
 
+    def frame(self, index: int, rng: np.random.Generator | None = None) -> np.ndarray:
+        """One sample's frame, augmented if there is an ``rng``. An error names the sample."""
+        if isinstance(self._kept, list):
+            return self._kept[index]
+        row = int(self.rows[index])
+        events, end = self.window(row)
+        if rng and self.of_events:
+            events = self.of_events(events, rng)
+        if rng and not self._is_repeatable:  # others' augmentations draw from these
+            seed = int(rng.integers(2**32))
+            random.seed(seed)
+            np.random.seed(seed)
+            torch.default_generator.manual_seed(seed)
+        try:
+            return self.preprocessing(events, end)
+        except InputError as error:
+            raise InputError(f"in {self.dataset.source(row)}, {error}") from error
 
-def frame_of(
-    dataset: EventDataset, row: int, events: np.ndarray, transform: MESTOR, end: int | None = None
-) -> np.ndarray:
-    """The frame of a sample's events. An error names the sample."""
-    try:
-        return transform(events, end)
-    except ValueError as error:
-        raise InputError(f"in {dataset.source(row)}, {error}") from error
+    def window(self, row: int) -> tuple[np.ndarray, int | None]:
+        """A sample's events, and the µs at which it ends if that is not its last event."""
+        return self.dataset.events(row), None
+
+    def files(self) -> list[str]:
+        """Each sample's own file, which lets its frame be cached on disk, or else none."""
+        return [self.dataset.data[row] for row in self.rows] if self.dataset.data else []
+
+    def _made(
+        self, device: torch.device
+    ) -> list[np.ndarray] | frame_cache.CachedFrames | Tensor | None:
+        transform, shape = self.preprocessing.transform, self.preprocessing.shape
+        size = len(self) * 4 * int(np.prod(shape or self.frame(0).shape))
+        fits_gpu = device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 4
+        if isinstance(transform, MESTOR) and (files := self.files()):
+            on_disk = frame_cache.cached(self._each_frame(), files, self.dataset, transform)
+            return torch.tensor(on_disk.array, device=device) if fits_gpu else on_disk
+        if size > _KEPT_BYTES:
+            return None
+        frames = list(self._each_frame())
+        if fits_gpu and self.can_stay_on_gpu and len({frame.shape for frame in frames}) == 1:
+            return torch.from_numpy(np.stack(frames)).to(device)
+        return frames
+
+    def _each_frame(self) -> Iterator[np.ndarray]:
+        for index in tqdm(range(len(self)), "Frames", leave=False, disable=None):
+            yield self.frame(index)

@@ -1,86 +1,156 @@
-"""The table of networks."""
+"""The table of networks: each task's own, and those that users register."""
 
+import inspect
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from fnmatch import fnmatch
+from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
-from crest_plugin.backbones.backbone import Stage, scaled, start_small
-from crest_plugin.backbones.convnet import convnet
-from crest_plugin.backbones.cspdarknet import cspdarknet_tiny
-from crest_plugin.backbones.densenet import densenet
 from crest_plugin.backbones.neurons import named_neurons
-from crest_plugin.backbones.shufflenet import shufflenet_v2
-from crest_plugin.checks import one_of
-from crest_plugin.tasks.classification.network import Classifier
-from crest_plugin.tasks.detection.network import Detector
-from crest_plugin.tasks.segmentation.network import Perceptron, SpSegNet
+from crest_plugin.checks import called, one_of
+from crest_plugin.errors import InputError
+from crest_plugin.nn.fsn import FSN
+from crest_plugin.tasks.table import TASKS, task_named
 
-BACKBONES: dict[str, Callable[..., list[Stage]]] = {
-    "convnet": convnet,
-    "cspdarknet-tiny": cspdarknet_tiny,
-    "densenet121-16": partial(densenet, 121, 16),
-    "densenet121-32": partial(densenet, 121, 32),
-    "densenet169-16": partial(densenet, 169, 16),
-    "densenet169-32": partial(densenet, 169, 32),
-    "shufflenetv2": shufflenet_v2,
-}
-SEGMENTERS: dict[str, Callable[..., nn.Module]] = {
-    "ev-spsegnet": SpSegNet,
-    "perceptron": Perceptron,
-}
-_YOLO = "yolo-"
-TASK_OF = {
-    **dict.fromkeys(BACKBONES, "classification"),
-    **{_YOLO + name: "detection" for name in BACKBONES},
-    **dict.fromkeys(SEGMENTERS, "segmentation"),
-}
-# The paper describes neither. These widths give its parameter counts.
-_HEAD_WIDTH = 512
-_NECK_WIDTH, _OTHER_NECK_WIDTH = {"cspdarknet-tiny": 128, "shufflenetv2": 56}, 64
-_BACKBONE_OPTIONS = ("width", "widths", "pool")
+Factory = Callable[..., nn.Module]
+
+MOST_PARAMETERS = 5 * 10**8  # that a recipe or a file may ask for; DenseNet169-32 has 13 million
+_ARGUMENTS = "crest_arguments"  # the attribute in which a network remembers how it was made
 
 
-def create_model(
-    name: str,
-    *,
-    num_classes: int = 2,
-    in_channels: int = 3,
-    neuron: str = "fsn",
-    steps: int = 5,
-    learn_alpha: bool = False,
-    frame_per_step: bool = False,
-    **options: Any,
-) -> nn.Module:
+class _Entry(NamedTuple):
+    factory: Factory
+    task: str
+
+
+_REGISTERED: dict[str, _Entry] = {}
+
+
+def register_model(
+    name: str | Factory, factory: Factory | None = None, *, task: str = "classification"
+) -> Any:
+    """Add a network to ``create_model``, and so to recipes, ``fit`` and ``load``.
+
+    The factory gets ``num_classes`` and ``in_channels`` if it takes them, and any options.
+
+    Example:
+        >>> @crest.register_model  # or register_model("mlp", mlp, task="classification")
+        ... def mlp(num_classes, hidden=64):
+        ...     return nn.Sequential(nn.Flatten(), nn.LazyLinear(hidden), crest.FSN(), ...)
+    """
+    if callable(name):
+        return register_model(name.__name__, name, task=task)
+    if factory is None:
+        return lambda decorated: register_model(name, decorated, task=task)
+    task_named(task)
+    if name in _table() and name not in _REGISTERED:
+        raise InputError(f"{name!r} is one of the package's own networks; choose another name")
+    _REGISTERED[name] = _Entry(factory, task)
+    return factory
+
+
+def list_models(pattern: str = "*", *, task: str | None = None) -> list[str]:
+    """The names that ``create_model`` takes, in order.
+
+    Example:
+        >>> crest.list_models("*shuffle*")
+        ['shufflenetv2', 'yolo-shufflenetv2']
+    """
+    one_of("task", task, (None, *TASKS))
+    names = [name for name, entry in _table().items() if task in (None, entry.task)]
+    return sorted(name for name in names if fnmatch(name, pattern))
+
+
+def create_model(name: str, **options: Any) -> nn.Module:
     """An untrained network that takes frames ``[B, in_channels, H, W]``.
 
     Args:
-        name: ``"convnet"``, ``"cspdarknet-tiny"``, ``"shufflenetv2"``, ``"densenet121-16"``,
-            ``"densenet121-32"``, ``"densenet169-16"`` or ``"densenet169-32"`` for a classifier,
-            which returns ``[B, num_classes]``. With ``"yolo-"`` before it, a ``Detector``.
-            ``"ev-spsegnet"`` or ``"perceptron"`` for a ``Segmenter``, which takes events instead.
-        num_classes: The number of scores.
-        in_channels: The channels of the input.
+        name: One of ``list_models()``. A backbone's name gives a classifier, which returns
+            ``[B, num_classes]``, and with ``"yolo-"`` before it a ``Detector``. ``"ev-spsegnet"``
+            and ``"perceptron"`` are a ``Segmenter``, which takes events instead.
+        **options: Those below; ``widths`` for the convnet, and the multiplier ``width`` for the
+            other backbones; a ``Detector``'s or a ``Segmenter``'s arguments.
+
+    Keyword Args:
+        num_classes: The number of scores, by default 2.
+        in_channels: The channels of the input, by default 3.
         neuron: ``"fsn"``, ``"fsn-bp"``, ``"relu"``, or SpikingJelly's ``"lif"`` or ``"ilif"``.
         steps: K of the few-spikes neurons, T of the LIF network, or the most spikes of an I-LIF.
         learn_alpha: Learn each hidden FSN's α.
         frame_per_step: For LIF, cut the input's channels into T frames and show one a step.
-        **options: ``widths`` for the convnet, and the multiplier ``width`` for the others;
-            a ``Detector``'s or a ``Segmenter``'s arguments.
+
+    Example:
+        >>> crest.create_model("convnet", num_classes=10, neuron="lif")(torch.rand(8, 3, 34, 34))
     """
-    one_of("the model's name", name, TASK_OF)
-    neurons = named_neurons(neuron, steps, learn_alpha, frame_per_step)
-    started: Any = start_small if neurons.is_graded else lambda model: model
-    if name in SEGMENTERS:
-        one_of("a segmenter's num_classes", num_classes, (2,))
-        one_of("a segmenter's frame_per_step", frame_per_step, (False,))
-        return started(SEGMENTERS[name](neurons, neurons.input_channels(in_channels), **options))
-    backbone, width = name.removeprefix(_YOLO), options.get("width", 1.0)
-    shape = {key: options.pop(key) for key in _BACKBONE_OPTIONS if key in options}
-    stages = BACKBONES[backbone](neurons, neurons.input_channels(in_channels), **shape)
-    if TASK_OF[name] == "detection":
-        options.setdefault("neck", scaled(_NECK_WIDTH.get(backbone, _OTHER_NECK_WIDTH), width))
-        return started(Detector(neurons, stages, num_classes, **options))
-    hidden = 0 if name == "convnet" else scaled(_HEAD_WIDTH, width)
-    return Classifier(neurons, stages, num_classes, hidden, **options)
+    factory, own = _entry(name).factory, dict(options)
+    if not is_registered(name):
+        names = ("neuron", "steps", "learn_alpha", "frame_per_step")
+        neurons = named_neurons(**{key: own.pop(key) for key in names if key in own})
+        own = {"neurons": neurons, "num_classes": 2, "in_channels": 3, **own}
+    network = called(factory, f"the settings of {name}", **own)
+    vars(network)[_ARGUMENTS] = {"name": name, **options}
+    return network
+
+
+def is_registered(name: str) -> bool:
+    """Whether a user added this network."""
+    return name in _REGISTERED
+
+
+def takes(name: str, option: str) -> bool:
+    """Whether the network's factory has this argument."""
+    parameters = inspect.signature(_entry(name).factory).parameters
+    takes_any = any(entry.kind is entry.VAR_KEYWORD for entry in parameters.values())
+    return option in parameters or takes_any
+
+
+def task_of(name: Any) -> str:
+    """The task that the table lists this network for."""
+    return _entry(name).task
+
+
+def outline(arguments: dict[str, Any]) -> nn.Module:
+    """The network without memory for its weights, so that an absurd one is refused at once."""
+    with torch.device("meta"), torch.random.fork_rng(devices=[]):
+        network = create_model(**arguments)
+    weights = [weight for weight in network.parameters() if not nn.parameter.is_lazy(weight)]
+    if (count := sum(weight.numel() for weight in weights)) > MOST_PARAMETERS:
+        raise InputError(
+            f"{arguments['name']} would have {count:,} parameters, past the limit of "
+            f"{MOST_PARAMETERS:,}; make it narrower"
+        )
+    return network
+
+
+def arguments_of(network: nn.Module, verify: bool = True) -> dict[str, Any] | None:
+    """What ``create_model`` made the network of, unless its layers have been changed since."""
+    arguments = vars(network).get(_ARGUMENTS)
+    if not arguments or arguments["name"] not in _table():
+        return None
+    if verify and _layers(outline(arguments)) != _layers(network):
+        return None
+    return dict(arguments)
+
+
+def _layers(network: nn.Module) -> list[tuple[str, type, str]]:
+    """A neuron's settings are left out, since a model file holds them."""
+    return [
+        (name, type(module), "" if isinstance(module, FSN) else module.extra_repr())
+        for name, module in network.named_modules()
+    ]
+
+
+def _table() -> dict[str, _Entry]:
+    own = {
+        name: _Entry(factory, task.name)
+        for task in TASKS.values()
+        for name, factory in task.networks.items()
+    }
+    return own | _REGISTERED
+
+
+def _entry(name: Any) -> _Entry:
+    one_of("the model's name (register_model adds others)", name, _table())
+    return _table()[name]

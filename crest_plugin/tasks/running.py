@@ -1,35 +1,48 @@
-"""Running a trained model over a split, on values or on spikes."""
+"""Running a model on the frames of a recording's windows, a batch at a time."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 
-from crest_plugin.energy.profile import profile
 from crest_plugin.inspection.inputs import device_of
-from crest_plugin.prediction.frames import batch_size
-from crest_plugin.training.hardware import full_precision
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.readers.recording import CHUNK
+
+Window = tuple[int | None, np.ndarray]  # its end in µs, and its events
+
+_VALUES_A_BATCH = {"cpu": 2**20, "cuda": 2**23}  # of input: enough to keep each device busy
 
 
-def frame_batches(model: Any, samples: Any) -> DataLoader:
-    """Frames and labels in order, in batches that suit the model's device."""
-    size = batch_size(model, samples.__getitems__([0])[0].numel())
-    return DataLoader(samples, size, collate_fn=tuple)
+def batch_size(model: TrainedModel) -> int:
+    """How many frames at a time suit the model's device."""
+    most = _VALUES_A_BATCH.get(device_of(model).type, _VALUES_A_BATCH["cpu"])
+    return max(1, most // math.prod(model.frame_shape or (most,)))
 
 
-@torch.no_grad()
-def run_over(
-    model: Any, batches: DataLoader, on_spikes: bool, on_output: Callable[[Tensor], object]
-) -> dict[str, Any]:
-    """Pass on each batch's output. On spikes, returns the firing rate and the energy a sample."""
-    device = device_of(model)
-    model.to(memory_format=torch.channels_last)
-    with full_precision(device):
-        if on_spikes:
-            report = profile(model, batches, on_output=on_output)
-            return {"firing_rate": report.firing_rate, "energy_mj": report.energy_mj}
-        for batch, _ in batches:
-            on_output(model(batch.to(device)))
-    return {}
+def frame_of(model: TrainedModel, events: np.ndarray, end: int | None = None) -> np.ndarray:
+    """The frame of events from a reader, which get the fields that the model was trained on."""
+    if fields := model.prediction.get("fields"):
+        # Tonic's transforms tell sound by its lack of y, and compute in the fields' own types.
+        events = events[list(fields)].astype([(name, np.int64) for name in fields])
+    return model.preprocessing(events, end)
+
+
+def outputs(model: TrainedModel, windows: Iterable[Window]) -> Iterator[tuple[list[Window], Tensor]]:
+    """Each batch of windows, with the model's output for it."""
+    size, device = batch_size(model), device_of(model)
+    batch: list[Window] = []
+    frames: list[np.ndarray] = []
+    held = 0
+    for end, events in windows:
+        frame = frame_of(model, events, end)
+        if frames and (len(frames) == size or held > CHUNK or frame.shape != frames[0].shape):
+            yield batch, model.outputs(torch.from_numpy(np.stack(frames)).to(device))
+            batch, frames, held = [], [], 0
+        batch.append((end, events))
+        frames.append(frame)
+        held += len(events)
+    if frames:
+        yield batch, model.outputs(torch.from_numpy(np.stack(frames)).to(device))

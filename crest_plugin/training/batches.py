@@ -5,82 +5,75 @@ restart, and with any number of processes or loader workers.
 """
 
 import gc
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from lightning.fabric.utilities.data import suggested_max_num_workers
-from lightning.pytorch import LightningDataModule
-from torch.utils.data import DataLoader
+from lightning.pytorch import Trainer
+from torch.utils.data import DataLoader, Dataset
 
 from crest_plugin.errors import InputError
-from crest_plugin.tasks.classification.augment import DRAWS
-from crest_plugin.training.recipe import Recipe
+from crest_plugin.training.objective import DRAWS, Pick, Samples
 
-Pick = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, seeds for events, draws for frames
 _MOST_WORKERS = 8
 
 
-class Batches(LightningDataModule):
-    """The task makes the batches. Each process gets its part of every batch."""
-
-    trainer: Any
-
-    def __init__(self, training: Sized, validation: Sized, recipe: Recipe, processes: int) -> None:
-        super().__init__()
-        size = recipe.batch_size
-        if size % processes or len(training) < processes:
-            raise InputError(
-                f"batch_size {size} and {len(training)} samples cannot be shared evenly among "
-                f"{processes} processes; choose a multiple of {processes}"
-            )
-        self.training, self.validation = training, validation
-        self.recipe = recipe
-        self.size = min(size, len(training) // processes * processes)
-        self.steps_per_epoch = len(training) // self.size
-
-    def train_dataloader(self) -> DataLoader:
-        picks = _Picks(self.trainer, len(self.training), self.size, self.recipe.seed)
-        return self._loader(self.training, picks)
-
-    def val_dataloader(self) -> DataLoader:
-        return self._loader(self.validation, _Picks(self.trainer, len(self.validation), self.size))
-
-    def _loader(self, samples: Sized, picks: "_Picks") -> DataLoader:
-        picked, needs_workers = self.trainer.lightning_module.picked(
-            samples, picks.seed is not None
+def usable_batch_size(asked: int, samples: int, processes: int) -> int:
+    """The size of a batch over all processes, each of which gets an equal part."""
+    if asked % processes or samples < processes:
+        raise InputError(
+            f"batch_size {asked} and {samples} samples cannot be shared evenly among "
+            f"{processes} processes; choose a multiple of {processes}"
         )
-        workers = min(_MOST_WORKERS, suggested_max_num_workers(self.trainer.num_devices))
-        if needs_workers:
-            gc.collect()  # a forked worker would die freeing an earlier run's GPU memory
-        return DataLoader(
-            picked,
-            batch_size=None,
-            sampler=picks,
-            num_workers=workers * needs_workers,
-            persistent_workers=needs_workers,
-        )
+    return min(asked, samples // processes * processes)
+
+
+def loader(samples: Samples, trainer: Trainer, size: int, seed: int | None = None) -> DataLoader:
+    """Pairs of indices and their batch: shuffled whole batches with a seed, else all in order."""
+    needs_workers = samples.settle(trainer.strategy.root_device)
+    workers = min(_MOST_WORKERS, suggested_max_num_workers(trainer.num_devices))
+    if needs_workers:
+        gc.collect()  # a forked worker would die freeing an earlier run's GPU memory
+    return DataLoader(
+        _Batches(samples),
+        batch_size=None,
+        sampler=_Picks(trainer, len(samples), size, seed),
+        collate_fn=tuple,
+        num_workers=workers if needs_workers else 0,
+        persistent_workers=needs_workers,
+    )
+
+
+@dataclass(frozen=True)
+class _Batches(Dataset):
+    samples: Samples
+
+    def __getitem__(self, pick: Any) -> tuple[np.ndarray, Any]:
+        # The last validation batch may be too small to reach every process.
+        return pick.indices, self.samples.batch(pick) if len(pick.indices) else None
 
 
 @dataclass(frozen=True)
 class _Picks:
-    """One epoch for this process: shuffled whole batches with a seed, else all in order."""
+    """This process's part of one epoch."""
 
-    trainer: Any
+    trainer: Trainer
     count: int
     size: int
-    seed: int | None = None
+    seed: int | None
 
     def __len__(self) -> int:
         return -(-self.count // self.size) if self.seed is None else self.count // self.size
 
     def __iter__(self) -> Iterator[Pick]:
         # After a restart the step count is right at once, which Lightning's epoch is not.
-        rng = np.random.default_rng([self.seed or 0, self.trainer.global_step // len(self)])
+        epoch, done = (0, 0) if self.seed is None else divmod(self.trainer.global_step, len(self))
+        rng = np.random.default_rng([self.seed or 0, epoch])
         order = np.arange(self.count) if self.seed is None else rng.permutation(self.count)
         seeds, draws = rng.integers(2**63, size=self.count), rng.random((self.count, DRAWS), "f4")
-        for start in range(0, len(self) * self.size, self.size):
+        for start in range(done * self.size, len(self) * self.size, self.size):
             batch = np.arange(start, min(start + self.size, self.count))
             mine = np.array_split(batch, self.trainer.world_size)[self.trainer.global_rank]
-            yield order[mine], seeds[mine], draws[mine]
+            yield Pick(order[mine], seeds[mine], draws[mine])

@@ -1,5 +1,6 @@
-"""Where a run trains, and the precision and memory layout that suit that place."""
+"""Where a run trains, and the precision that suits that place."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +31,11 @@ class Hardware:
                 f"torch sees {torch.cuda.device_count()} GPUs, not {self.devices}; "
                 "lower --devices, or pass --accelerator cpu"
             )
+        if self.nodes > 1 and self.ignores_slurm and "NODE_RANK" not in os.environ:
+            raise InputError(
+                f"SLURM did not start {self.processes} tasks, one for each device; use srun with "
+                f"--nodes={self.nodes} --ntasks-per-node={self.devices}"
+            )
 
     @property
     def device(self) -> torch.device:
@@ -43,27 +49,25 @@ class Hardware:
         """On all machines together."""
         return self.devices * self.nodes
 
-    def trainer_settings(self, precision: str) -> dict[str, Any]:
-        """The arguments of Lightning's ``Trainer`` that depend on the hardware."""
-        settings: dict[str, Any] = {
-            "accelerator": self.device.type,
-            "devices": self.devices,
-            "num_nodes": self.nodes,
-            "precision": _PRECISIONS[self._precision(precision)],
-            "plugins": [],
-        }
-        if self.processes > 1:
-            # Scoring and prediction use this class too, and Lightning is slow to import.
-            from lightning.pytorch.plugins import TorchSyncBatchNorm
+    @property
+    def ignores_slurm(self) -> bool:
+        """Whether this runs in a SLURM job that did not start one task for each process."""
+        if "SLURM_NTASKS" not in os.environ or "TORCHELASTIC_RUN_ID" in os.environ:
+            return False
+        is_job_script = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+        is_a_task = "SLURM_PROCID" in os.environ and not is_job_script
+        return not is_a_task or os.environ["SLURM_NTASKS"] != str(self.processes)
 
-            from crest_plugin.training.shared_norm import SharedBatchNorm
+    @property
+    def is_first_process(self) -> bool:
+        """Whether this is the process that writes, as its launcher tells."""
+        ranks = ["RANK", "LOCAL_RANK", "NODE_RANK"]
+        if not self.ignores_slurm:
+            ranks.append("SLURM_PROCID")
+        return self.processes == 1 or all(os.environ.get(name, "0") == "0" for name in ranks)
 
-            settings["strategy"] = "ddp"
-            on_gpu = self.device.type == "cuda"
-            settings["plugins"] = [TorchSyncBatchNorm() if on_gpu else SharedBatchNorm()]
-        return settings
-
-    def _precision(self, asked: str) -> str:
+    def precision(self, asked: str) -> Any:
+        """Lightning's name for a recipe's precision."""
         if self.device.type == "cpu":
             if asked == "float16":
                 raise InputError("precision float16 needs a GPU; choose bfloat16 or float32")
@@ -72,14 +76,7 @@ class Hardware:
         else:
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             automatic = "bfloat16" if native else "float16"
-        return automatic if asked == "auto" else asked
-
-
-def layout_for(device: torch.device, precision: str) -> torch.memory_format:
-    """Channels-last, but for a GPU's float32 without TensorFloat cores."""
-    is_old_gpu = device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0)
-    is_plain = is_old_gpu and precision == _PRECISIONS["float32"]
-    return torch.contiguous_format if is_plain else torch.channels_last
+        return _PRECISIONS[automatic if asked == "auto" else asked]
 
 
 @contextmanager

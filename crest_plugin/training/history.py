@@ -7,8 +7,8 @@ from typing import Any
 from lightning.pytorch import Callback
 
 from crest_plugin.errors import InputError
+from crest_plugin.models.trained import History as History
 
-History = list[dict[str, float]]
 
 
 class Historian(Callback):
@@ -35,13 +35,14 @@ class Historian(Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         self.step_ended = time.perf_counter()
 
-    def on_train_epoch_end(self, trainer: Any, task: Any) -> None:
-        epoch, scores = len(self.history) + 1, task.epoch_scores()
-        if not math.isfinite(scores["loss"]):
+    def on_train_epoch_end(self, trainer: Any, training: Any) -> None:
+        epoch, loss = len(self.history) + 1, training.mean_loss()
+        if not math.isfinite(loss):
             raise InputError(f"the loss is not finite in epoch {epoch}; lower learning_rate")
-        task.log_dict(scores, prog_bar=True, logger=False)
+        scores = {"loss": loss, **training.validation_scores()}
+        training.log_dict(scores, prog_bar=True, logger=bool(trainer.loggers))
         seconds = time.perf_counter() - self.started
-        data_wait = self.waited / (self.step_ended - self.epoch_started)
+        data_wait = self.waited / max(self.step_ended - self.epoch_started, 1e-9)
         self.history.append({"epoch": epoch, "seconds": seconds, **scores, "data_wait": data_wait})
         if self.print_epochs and trainer.is_global_zero:
             figures = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())

@@ -1,126 +1,109 @@
-"""What classification, detection and segmentation share as Lightning tasks."""
+"""Running Lightning's trainer."""
 
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any, ClassVar
+import logging
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-import torch
-from lightning.pytorch import LightningModule
-from torch import Tensor
-from torch.utils.data import Dataset
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
+from lightning.pytorch.plugins import TorchSyncBatchNorm
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
-from crest_plugin.errors import InputError
-from crest_plugin.mestor.transform import MESTOR
-from crest_plugin.storage.model_file import Card
-from crest_plugin.training.cuda_graph import graphed
-from crest_plugin.training.hardware import layout_for
-from crest_plugin.training.history import History
-from crest_plugin.training.optimisation import optimiser_and_schedule
-from crest_plugin.training.recipe import Recipe
-
-Batch = tuple[Any, ...]
+from crest_plugin.training.hardware import Hardware, repeatable
+from crest_plugin.training.history import Historian, History
+from crest_plugin.training.lightning_module import Training
+from crest_plugin.training.run_folder import RunFolder, SaveEachEpoch
+from crest_plugin.training.shared_norm import SharedBatchNorm
 
 
-class Task(LightningModule):
-    """A subclass says what its samples, its loss and its scores are."""
-
-    settings: ClassVar[tuple[str, ...]]  # the recipe's keys that only some tasks take
-
-    def __init__(self, recipe: Recipe, card: Card) -> None:
-        super().__init__()
-        self.model: Any = card.build()
-        self.recipe, self.card = recipe, card
-        self.losses: list[Tensor] = []
-
-    @classmethod
-    def card_for(cls, recipe: Recipe, dataset: Any) -> Card:
-        """The card of the model that ``recipe`` trains on ``dataset``."""
-        recipe.refuse_all_but(cls.settings)
+def run_epochs(
+    training: Training,
+    hardware: Hardware,
+    folder: RunFolder | None,
+    logger: Any,
+    callbacks: Sequence[Callback],
+    verbose: bool,
+) -> History:
+    """Train, from the folder's checkpoint if it has accepted one, and give each epoch's figures."""
+    on_terminal = sys.stdout.isatty()  # in a log, a bar would fill thousands of lines
+    historian = Historian(print_epochs=verbose and not on_terminal)
+    callbacks = [historian, *callbacks]
+    if verbose and on_terminal and not _has(callbacks, ProgressBar):
+        callbacks.append(TQDMProgressBar(10))
+    plugins = _plugins(hardware, training.objective.is_static)
+    if folder:
+        plugins.append(folder)
+        callbacks.append(SaveEachEpoch(folder.checkpoint))
+    checkpoint = folder.checkpoint if folder and folder.resumes else None
+    with _quiet_lightning(), repeatable():
+        trainer = Trainer(
+            accelerator=hardware.device.type,
+            devices=hardware.devices,
+            num_nodes=hardware.nodes,
+            strategy=_strategy(hardware, training.objective.is_static),
+            precision=hardware.precision(training.recipe.precision),
+            plugins=plugins,
+            max_epochs=training.recipe.epochs,
+            default_root_dir=folder.path if folder else None,
+            logger=logger or False,
+            callbacks=callbacks,
+            enable_checkpointing=_has(callbacks, Checkpoint),
+            enable_progress_bar=_has(callbacks, ProgressBar),
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+        )
+        if hardware.is_first_process:
+            rank_zero_only.rank = 0  # type: ignore[attr-defined]  # it may be an unused SLURM task's
+            if checkpoint:
+                print(f"Going on from {checkpoint}", file=sys.stderr)
         try:
-            card = Card(
-                classes=dataset.classes,
-                dataset=recipe.dataset,
-                validation_share=recipe.validation_share,
-                trained_on=dataset.fingerprint(),
-                **cls._fitted(recipe, dataset),
-            )
-            cls(recipe, card)
-        except TypeError as error:
-            raise InputError(
-                f"in the recipe's [model], [mestor], [features] or [loss]: {error}"
-            ) from error
-        return card
+            trainer.fit(training.train(), ckpt_path=checkpoint, weights_only=True)
+        except SIGTERMException as stop:  # which would end the process as a success
+            raise InterruptedError(
+                "stopped; the same command goes on from the last epoch"
+            ) from stop
+    return historian.history
 
-    @classmethod
-    def _fitted(cls, recipe: Recipe, dataset: Any) -> dict[str, Any]:
-        """The card's settings of the network and its input, completed from the data."""
-        mestor = dict(recipe.mestor)
-        if "sensor_size" not in mestor:
-            mestor["sensor_size"] = dataset.sensor_size
-        elif mestor["sensor_size"] == "own":  # TOML has no None
-            mestor["sensor_size"] = None
-        transform = MESTOR(**mestor)
-        sizes = {"in_channels": transform.n_channels, "num_classes": len(dataset.classes)}
-        return {"network": {**recipe.model, **sizes}, "mestor": asdict(transform)}
 
-    @staticmethod
-    def parts(recipe: Recipe, card: Card, dataset: Any, root: Path | None) -> tuple[Any, Any]:
-        """The training and the validation samples, given the training split and its folder."""
-        raise NotImplementedError
+def _has(callbacks: Sequence[Callback], kind: type) -> bool:
+    return any(isinstance(callback, kind) for callback in callbacks)
 
-    def picked(self, samples: Any, is_training: bool) -> tuple[Dataset, bool]:
-        """What turns a ``Pick`` of ``samples`` into a batch, and whether that needs workers."""
-        raise NotImplementedError
 
-    def loss(self, batch: Batch) -> Tensor:
-        """The loss of a training batch."""
-        raise NotImplementedError
+def _strategy(hardware: Hardware, is_static: bool) -> str:
+    if hardware.processes == 1:
+        return "auto"
+    return "ddp" if is_static else "ddp_find_unused_parameters_true"
 
-    def validation_scores(self) -> dict[str, float]:
-        """The scores of the validation steps since the last call, over all processes."""
-        raise NotImplementedError
 
-    def final_card(self, history: History) -> Card:
-        """The card, with whatever was chosen on validation data."""
-        return self.card
+def _plugins(hardware: Hardware, is_static: bool) -> list[Any]:
+    plugins: list[Any] = [LightningEnvironment()] if hardware.ignores_slurm else []
+    if hardware.processes > 1:
+        # torch's own replaces the layers, which would lose SpikingJelly's step mode.
+        is_torchs = hardware.device.type == "cuda" and is_static
+        plugins.append(TorchSyncBatchNorm() if is_torchs else SharedBatchNorm())
+    return plugins
 
-    def setup(self, stage: str) -> None:
-        self.layout = layout_for(self.trainer.strategy.root_device, self.trainer.precision)
-        self.model.to(memory_format=self.layout)
-        self._fastest_forward: Any = None
 
-    def on_train_epoch_start(self) -> None:
-        # A flat region sits on one level, so any drift of the statistics moves all of it at once.
-        # With them fixed, the last epochs fit the very function that is used afterwards.
-        done = self.global_step // self.trainer.datamodule.steps_per_epoch  # type: ignore[attr-defined]
-        if self.recipe.epochs - done <= self.recipe.frozen_norm_epochs and self.model.training:
-            self.model.eval()
-            self._fastest_forward = None
-
-    def training_step(self, batch: Batch) -> Tensor:
-        loss = self.loss(batch)
-        self.losses.append(loss.detach())
-        return loss
-
-    def training_forward(self, frames: Tensor) -> Tensor:
-        """The model, compiled or graphed. Evaluation is too short to repay graphs of its own."""
-        if not self._fastest_forward:
-            forward = (
-                torch.compile(self.model.forward) if self.recipe.compile else self.model.forward
-            )
-            is_one_gpu = frames.is_cuda and self.trainer.world_size == 1
-            self._fastest_forward = graphed(forward, self.model, frames) if is_one_gpu else forward
-        return self._fastest_forward(frames)
-
-    def epoch_scores(self) -> dict[str, float]:
-        """The epoch's figures over all processes, each of which must ask."""
-        loss = self.trainer.strategy.reduce(torch.stack(self.losses).float().mean())
-        self.losses.clear()
-        scores = self.validation_scores()
-        return {"loss": float(loss), **{f"val_{name}": scores[name] for name in scores}}
-
-    def configure_optimizers(self) -> Any:
-        # Lightning's own estimate would start the loader before a checkpoint's step is restored.
-        steps = self.recipe.epochs * self.trainer.datamodule.steps_per_epoch  # type: ignore[attr-defined]
-        optimizer, schedule = optimiser_and_schedule(self.model, self.recipe, steps)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's advice, which is about choices that users of a recipe do not make."""
+    for name in (
+        "lightning.pytorch.utilities.rank_zero",
+        "lightning.fabric.utilities.distributed",
+        "lightning.pytorch.accelerators.cuda",
+    ):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
+        warnings.filterwarnings("ignore", "The AccumulateGrad node")  # of any CUDA graph
+        warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`, callbacks")
+        warnings.filterwarnings("ignore", "Total length of `list` across ranks is zero")
+        yield

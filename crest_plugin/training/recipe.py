@@ -8,9 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from crest_plugin.checks import one_of
 from crest_plugin.errors import InputError
-from crest_plugin.tasks.networks import TASK_OF
 
 BUNDLED = Path(__file__).parent / "recipes"
 _OF_SOME_TASKS = (
@@ -28,7 +26,7 @@ class _Table(BaseModel):
 
 
 class Augmentation(_Table):
-    """The arguments of the augmentations in ``transforms``."""
+    """The arguments of the augmentations of each task."""
 
     shift: float = Field(default=0.0, ge=0, le=1)
     zoom: float = Field(default=0.0, ge=0)
@@ -51,9 +49,13 @@ class Recipe(_Table):
     """A training run's settings. docs/training.md describes each."""
 
     format_version: Literal[1] = 1
-    dataset: str
+    dataset: str = "folder"
+    data: dict[str, Any] = {}
     model: dict[str, Any] = {"name": "convnet"}
+    layout: Literal["batch", "time", "channels", "steps"] | None = None
+    time_steps: int | None = Field(default=None, ge=1, le=1000)
     mestor: dict[str, Any] = {}
+    transform: dict[str, Any] = {}
     features: dict[str, Any] = {}
     loss: dict[str, Any] = {}
     augment: Augmentation | None = None
@@ -64,7 +66,8 @@ class Recipe(_Table):
     frozen_norm_epochs: int = Field(default=0, ge=0)
     weight_decay: float = Field(default=0.05, ge=0)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
-    validation_share: float = Field(default=0.1, gt=0, lt=1)
+    validation_share: float = Field(default=0.1, ge=0, lt=1)
+    validation_split: bool = True
     validation_samples: int = Field(default=2000, ge=1)
     recall_weight: float = Field(default=1.0, gt=0)
     training_share: float = Field(default=1.0, gt=0, le=1)
@@ -72,25 +75,19 @@ class Recipe(_Table):
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool = False
 
-    @property
-    def task(self) -> str:
-        """``"classification"``, ``"detection"`` or ``"segmentation"``, as the model's name says."""
-        one_of("model.name", self.model.get("name"), TASK_OF)
-        return TASK_OF[self.model["name"]]
-
     def augmentation(self, kind: Any) -> Any:
         """The augmentation of this class that ``[augment]`` asks for, if any."""
         table = self.augment or Augmentation()
         settings = {field.name: getattr(table, field.name) for field in fields(kind)}
         return kind(**settings) if any(settings.values()) else None
 
-    def refuse_all_but(self, settings: Sequence[str]) -> None:
-        """Raise ``ValueError`` if a key is set that this task would ignore."""
+    def refuse_all_but(self, settings: Sequence[str], task: str) -> None:
+        """Raise ``InputError`` if a key is set that this task would ignore."""
         changed = self.model_dump(exclude_defaults=True)
         keys = [key for key in _OF_SOME_TASKS if key in changed]
         for key in keys + [f"augment.{key}" for key in changed.get("augment", ())]:
             if key not in settings:
-                raise InputError(f"the recipe sets {key}, which {self.task} does not use")
+                raise InputError(f"the recipe sets {key}, which {task} does not use")
 
 
 def settings_of(*augmentations: Any) -> list[str]:
@@ -112,11 +109,16 @@ def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
     for override in overrides:
         _apply(override, settings)
+    return checked_recipe(settings, f"recipe {name_or_path}")
+
+
+def checked_recipe(settings: dict[str, Any], source: str) -> Recipe:
+    """The recipe of these settings. An error says that they come from ``source``."""
     try:
         return Recipe(**settings)
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, e['loc']))}: {_explain(e)}" for e in error.errors()]
-        raise InputError(f"in recipe {name_or_path}, {'; '.join(problems)}") from error
+        raise InputError(f"in {source}, {'; '.join(problems)}") from error
 
 
 def _explain(problem: Any) -> str:

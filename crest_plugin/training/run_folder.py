@@ -1,100 +1,160 @@
 """The files of one training run: logs and a checkpoint as it goes, and the model at its end."""
 
 import csv
+import io
 import json
-import os
 import pickle
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins import TorchCheckpointIO
-from torch import nn
-from torch.utils.tensorboard import SummaryWriter
 
-from crest_plugin.files import atomic_path, refuse_existing, remove_drafts
-from crest_plugin.storage.model_file import FILE_NAME, Card, save
+from crest_plugin.files import atomic_path, locked, refuse_existing, remove_dead_drafts
 from crest_plugin.training.history import History
 from crest_plugin.training.recipe import Recipe
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 _KEY = "crest_plugin"
+_UNREADABLE = (zipfile.BadZipFile, pickle.UnpicklingError, EOFError, RuntimeError, KeyError)
 
 
 class RunFolder(TorchCheckpointIO):
-    """Lightning has only the first process write through this."""
+    """Lightning has only the first process write through this.
 
-    def __init__(self, path: Path, recipe: Recipe, data_fingerprint: str | None) -> None:
-        self.path, self.recipe = path, recipe
-        self.checkpoint = path / "checkpoint.ckpt"
-        self.model, self.record = path / FILE_NAME, path / "run.json"
-        self.table, self.board = path / "history.csv", path / "tensorboard"
+    Attributes:
+        model: The file that the finished run is to have.
+        resumes: Whether ``admit`` found a checkpoint of this same run.
+    """
+
+    def __init__(self, model: Path, recipe: Recipe) -> None:
+        self.path, self.model, self.recipe = model.parent, model, recipe
+        self.checkpoint, self.record = self.path / "checkpoint.ckpt", self.path / "run.json"
+        self.table = self.path / "history.csv"
+        self.resumes = False
+        self._run: dict[str, Any] = {}
+        self._earlier: dict[str, Any] = {}
+        self._obstacle: str | None = None
+        self._board: TensorBoardLogger | None = None
+
+    @contextmanager
+    def held(self, is_writer: bool, overwrite: bool) -> Iterator[None]:
+        """Keep other runs out, and refuse at once what can be refused without the data."""
+        if not is_writer:
+            self._inspect(overwrite)
+            yield
+            return
+        with locked(self.model):
+            remove_dead_drafts(self.path)
+            self._inspect(overwrite)
+            yield
+
+    @property
+    def first_format(self) -> int:
+        """The format in which the checkpoint's run began, which decides how it reads its data."""
+        if not self._earlier or self._obstacle:
+            return CHECKPOINT_VERSION
+        return self._earlier.get("first_format", self._earlier["format_version"])
+
+    def admit(self, data: str, model: str, overwrite: bool) -> None:
+        """Resume if the checkpoint has these digests of data and of model, or else start anew."""
+        if self._earlier and not self._obstacle:
+            if self._earlier["data"] != data:
+                self._obstacle = "is of a run on other data"
+            elif self._earlier.get("model", model) != model:
+                self._obstacle = "is of a run with another network or transform"
+            self._refuse_obstacle(overwrite)
+        self.resumes = bool(self._earlier) and not self._obstacle
         self._run = {
             "format_version": CHECKPOINT_VERSION,
-            "recipe": recipe.model_dump(),
-            "data": data_fingerprint,
+            "first_format": self.first_format,
+            "recipe": self.recipe.model_dump(),
+            "data": data,
+            "model": model,
         }
-        self._board_writer: SummaryWriter | None = None
-
-    def claim(self, overwrite: bool) -> Path | None:
-        """The checkpoint to go on from, if this same run left one. Refuses to replace others."""
-        obstacle = self._obstacle_to_resuming() if self.checkpoint.exists() else None
-        if self.checkpoint.exists() and not obstacle:
-            return self.checkpoint
-        if obstacle and not overwrite:
-            raise FileExistsError(
-                f"{self.checkpoint} {obstacle}; choose another --out, or pass --overwrite"
-            )
-        if not overwrite:
-            refuse_existing([self.model, self.record, self.table])
-        self.path.mkdir(parents=True, exist_ok=True)
-        if not os.access(self.path, os.W_OK):
-            raise PermissionError(f"{self.path} cannot be written to; choose another --out")
-        return None
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
-        with atomic_path(self.checkpoint) as draft, draft.open("wb") as file:
-            torch.save({**checkpoint, _KEY: self._run}, file)
-        # After the checkpoint, so that logs without one never stand in a restart's way.
-        self._log(checkpoint["callbacks"]["Historian"]["history"])
+        if Path(path).name.startswith("hpc_ckpt_"):
+            return  # SLURM's signal may come within a step, so a requeued run redoes the epoch
+        content = io.BytesIO()  # torch would report a full disk as an error of its own
+        torch.save({**checkpoint, _KEY: self._run}, content)
+        with atomic_path(Path(path)) as draft:
+            draft.write_bytes(content.getbuffer())
+        if Path(path) == self.checkpoint:
+            # After the checkpoint, so that logs without one never stand in a restart's way.
+            self._log(checkpoint["callbacks"]["Historian"]["history"])
 
-    def finish(self, model: nn.Module, card: Card, history: History) -> None:
-        """Write the model and the record, and only then give up the checkpoint."""
+    def finish(self, history: History) -> None:
+        """Once the model is saved, write the record and give up the checkpoint."""
         self._log(history)
-        save(model, card, self.model)
         with atomic_path(self.record) as draft:
             record = {"recipe": self.recipe.model_dump(), "history": history}
             draft.write_text(json.dumps(record, indent=1))
         self.checkpoint.unlink(missing_ok=True)
-        remove_drafts(self.path)
+        self.teardown()
 
     def teardown(self) -> None:
-        if self._board_writer:
-            self._board_writer.close()
+        if self._board:
+            self._board.experiment.close()
 
     def _log(self, history: History) -> None:
+        # Lightning's CSVLogger starts a new file with each attempt, and not whole or not at all.
         with atomic_path(self.table) as draft, draft.open("w", newline="") as file:
-            table = csv.DictWriter(file, history[0])
+            table = csv.DictWriter(file, dict.fromkeys(name for row in history for name in row))
             table.writeheader()
             table.writerows(history)
-        if not self._board_writer:
+        if not self._board:
             # TensorBoard forgets what earlier attempts logged, and is told every epoch again.
-            self._board_writer, self._logged = SummaryWriter(self.board, purge_step=0), 0
+            self._board = TensorBoardLogger(self.path, "tensorboard", "", purge_step=0)
+            self._logged = 0
         for row in history[self._logged :]:
-            for name in row.keys() - {"epoch"}:
-                self._board_writer.add_scalar(name, row[name], row["epoch"])
+            figures = {name: figure for name, figure in row.items() if name != "epoch"}
+            self._board.log_metrics(figures, int(row["epoch"]))
         self._logged = len(history)
-        self._board_writer.flush()
+        self._board.experiment.flush()
 
-    def _obstacle_to_resuming(self) -> str | None:
+    def _inspect(self, overwrite: bool) -> None:
+        if self.checkpoint.exists():
+            self._obstacle = self._read_checkpoint()
+            self._refuse_obstacle(overwrite)
+        elif not overwrite:
+            refuse_existing([self.model, self.record, self.table])
+
+    def _refuse_obstacle(self, overwrite: bool) -> None:
+        if self._obstacle and not overwrite:
+            raise FileExistsError(
+                f"{self.checkpoint} {self._obstacle}; choose another --out, or pass --overwrite"
+            )
+
+    def _read_checkpoint(self) -> str | None:
+        """Why this run cannot go on from it, if the recipe tells."""
         try:
-            run = torch.load(self.checkpoint, "cpu", weights_only=True)[_KEY]
-        except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, KeyError):
+            with zipfile.ZipFile(self.checkpoint) as archive:
+                if archive.testzip():  # torch writes checksums, and does not check them
+                    return "is damaged"
+            self._earlier = torch.load(self.checkpoint, "cpu", weights_only=True)[_KEY]
+        except (*_UNREADABLE, OSError, ValueError):
             return "is damaged or is not from `crest train`"
-        if run["format_version"] > CHECKPOINT_VERSION:
+        if self._earlier["format_version"] > CHECKPOINT_VERSION:
             return "needs a newer crest_plugin"
-        earlier = Recipe(**run["recipe"])
+        earlier = Recipe(**self._earlier["recipe"])
         changed = [key for key, setting in self.recipe if setting != getattr(earlier, key)]
-        if changed:
-            return f"is of a run with another {', '.join(changed)}"
-        return None if run["data"] == self._run["data"] else "is of a run on other data"
+        if self._earlier["format_version"] == 1 and "data" in changed:
+            changed.remove("data")  # it had no such table, and a reader may now need an option
+        return f"is of a run with another {', '.join(changed)}" if changed else None
+
+
+class SaveEachEpoch(Checkpoint):
+    """Unlike ``ModelCheckpoint``, it can stand beside a user's own."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
+        trainer.save_checkpoint(self.path, weights_only=False)

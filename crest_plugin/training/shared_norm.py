@@ -1,61 +1,65 @@
-"""BatchNorm over the batches of all processes on CPUs, which torch's ``SyncBatchNorm`` refuses."""
+"""BatchNorm over the batches of all processes, on CPUs too, which ``SyncBatchNorm`` refuses."""
 
-from typing import Any
+from functools import cache
 
 import torch
 from lightning.pytorch.plugins import LayerSync
 from torch import Tensor, distributed, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from crest_plugin.training.processes import mean_over_processes
+
+
+def batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    """The model's BatchNorm layers, of any dimension."""
+    return [module for module in model.modules() if isinstance(module, _BatchNorm)]
 
 
 class SharedBatchNorm(LayerSync):
-    """Switches a model's ``BatchNorm2d`` layers for the length of a run."""
+    """Switches a model's BatchNorm layers for the length of a run."""
 
     def apply(self, model: nn.Module) -> nn.Module:
-        return _switched(model, nn.BatchNorm2d, _SharedBatchNorm2d)
+        for norm in batch_norms(model):
+            norm.__class__ = _shared(type(norm))
+        return model
 
     def revert(self, model: nn.Module) -> nn.Module:
-        return _switched(model, _SharedBatchNorm2d, nn.BatchNorm2d)
+        for norm in batch_norms(model):
+            if isinstance(norm, _SharedStatistics):
+                norm.__class__ = type(norm).__bases__[0]
+        return model
 
 
-def _switched(model: nn.Module, old: type, new: type) -> nn.Module:
-    for module in model.modules():
-        if type(module) is old:
-            module.__class__ = new
-    return model
+@cache
+def _shared(kind: type) -> type:
+    """The class, with ours in place of torch's ``forward``, which a subclass's own may call."""
+    return type(kind.__name__, (kind, _SharedStatistics), {})
 
 
-class _SharedBatchNorm2d(nn.BatchNorm2d):
-    """Every process must hold the same number of samples."""
-
-    running_mean: Tensor
-    running_var: Tensor
-    num_batches_tracked: Tensor
-    momentum: float
-
+class _SharedStatistics(_BatchNorm):
     def forward(self, potentials: Tensor) -> Tensor:
         if not self.training:
             return super().forward(potentials)
-        variance, mean = torch.var_mean(potentials.float(), (0, 2, 3), correction=0)
+        axes = [0, *range(2, potentials.ndim)]
+        variance, mean = torch.var_mean(potentials.float(), axes, correction=0)
         mean = mean.double()  # the difference of squares below would cancel in float32
-        mean, square = _MeanOverProcesses.apply(torch.stack([mean, variance + mean**2]))
-        variance, mean = (square - mean**2).float(), mean.float()
-        count = potentials[:, 0].numel() * distributed.get_world_size()
-        with torch.no_grad():
-            self.running_mean.lerp_(mean, self.momentum)
-            self.running_var.lerp_(variance * count / (count - 1), self.momentum)
-            self.num_batches_tracked += 1
-        scale = self.weight * (variance + self.eps).rsqrt()
-        shift = self.bias - mean * scale
-        return shift[:, None, None].addcmul(potentials, scale[:, None, None]).to(potentials.dtype)
+        moments = torch.stack([torch.ones_like(mean), mean, variance + mean**2])
+        counts, total, squares = mean_over_processes(moments * potentials[:, 0].numel())
+        mean = total / counts
+        variance, mean = (squares / counts - mean**2).float(), mean.float()
+        self._track(mean, variance, counts * distributed.get_world_size())
+        scale = (variance + self.eps).rsqrt() * (self.weight if self.affine else 1)
+        shift = (self.bias if self.affine else 0) - mean * scale
+        by_channel = (-1, *[1] * (potentials.ndim - 2))
+        normalised = shift.view(by_channel).addcmul(potentials, scale.view(by_channel))
+        return normalised.to(potentials.dtype)
 
-
-class _MeanOverProcesses(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        total = tensor.contiguous().clone()
-        distributed.all_reduce(total)
-        return total / distributed.get_world_size()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return _MeanOverProcesses.apply(gradient)
+    @torch.no_grad()
+    def _track(self, mean: Tensor, variance: Tensor, counts: Tensor) -> None:
+        if self.running_mean is None or self.running_var is None:
+            return
+        assert self.num_batches_tracked is not None
+        self.num_batches_tracked += 1
+        rate = 1 / float(self.num_batches_tracked) if self.momentum is None else self.momentum
+        self.running_mean.lerp_(mean, rate)
+        self.running_var.lerp_(variance * (counts / (counts - 1)).float(), rate)

@@ -4,9 +4,15 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from typing import Any
+from crest_plugin.checks import called
+from crest_plugin.backbones.backbone import scaled
+from crest_plugin.backbones.table import stages_of
 from crest_plugin.backbones.backbone import Backbone, Stage, conv_block
 from crest_plugin.backbones.neurons import Neurons
 from crest_plugin.checks import whole_number
+
+_HEAD_WIDTH = 512  # the paper does not describe its head; this gives its parameter counts
 
 
 class Classifier(Backbone):
@@ -30,3 +36,13 @@ class Classifier(Backbone):
     def forward(self, frames: Tensor) -> Tensor:
         """Scores ``[B, num_classes]`` of frames ``[B, in_channels, H, W]``."""
         return self.over_time(self.head(self.features(frames)[-1]).mean((2, 3)))
+
+
+def classifier(
+    backbone: str, neurons: Neurons, num_classes: int, in_channels: int, **options: Any
+) -> Classifier:
+    """The classifier on a backbone, by its name."""
+    stages, others = stages_of(backbone, neurons, in_channels, options)
+    hidden = 0 if backbone == "convnet" else scaled(_HEAD_WIDTH, options.get("width", 1.0))
+    arguments = (neurons, stages, num_classes, hidden)
+    return called(Classifier, f"the settings of {backbone}", *arguments, **others)

@@ -35,6 +35,8 @@ def mean_average_precision(
 ) -> dict[str, Any]:
     """``map`` and ``map50`` as fractions, the ``protocol``, and the best F-score's ``confidence``.
 
+    ``class_ap`` and ``class_ap50`` hold the same by ``class_id``, for each class with a true box.
+
     Args:
         labels: For each recording, its true boxes in Prophesee's layout.
         predictions: For each recording, the boxes found.
@@ -70,6 +72,8 @@ def mean_average_precision(
         "protocol": protocol,
         "map": float(precision.mean()),
         "map50": float(precision[0].mean()),
+        "class_ap": dict(zip(classes, precision.mean((0, 1)).tolist(), strict=True)),
+        "class_ap50": dict(zip(classes, precision[0].mean(0).tolist(), strict=True)),
         "confidence": float(best.mean()) if len(best) else 0.5,
     }
 

@@ -3,7 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from typing import Any
+
 import numpy as np
+from crest_plugin.backbones.backbone import start_small
+from crest_plugin.backbones.table import stages_of
+from crest_plugin.checks import called, list_of
+from crest_plugin.tasks.detection.priors import LEAST_CONFIDENCE, Priors, checked_anchors
 import torch
 from torch import Tensor, nn
 
@@ -16,8 +22,8 @@ from crest_plugin.tasks.detection.anchors import PER_LEVEL, AnchorGrid, anchor_g
 from crest_plugin.tasks.detection.neck import PathAggregation
 
 LEVELS = (8, 16, 32)
-LEAST_CONFIDENCE = 0.001  # the tail that still counts towards mAP
-_MOST_CANDIDATES, _MOST_BOXES = 1000, 100  # a frame, before and after suppression; COCO scores 100
+# The paper does not describe its neck. These widths give its parameter counts.
+_NECK_WIDTH, _OTHER_NECK_WIDTH = {"cspdarknet-tiny": 128, "shufflenetv2": 56}, 64
 _FIRST_OBJECTNESS = 0.005
 
 
@@ -49,11 +55,11 @@ class Detector(Backbone):
         one_of("coarsest", coarsest, sorted({stage.stride for stage in stages}))
         super().__init__(neurons, [stage for stage in stages if stage.stride <= coarsest])
         last_map = {stride: index for index, stride in enumerate(self.strides)}
-        self.levels = tuple(levels)
+        self.levels = tuple(whole_number("each of levels", s) for s in list_of("levels", levels, 16))
         strides = [stride for stride in last_map if stride >= min(self.levels, default=0)]
         if not self.levels or self.levels != tuple(strides[: len(self.levels)]):
             raise InputError(f"levels must be neighbours among {list(last_map)}, not {levels}")
-        self.anchors = _checked_anchors(anchors, self.levels)
+        self.anchors = checked_anchors(anchors, self.levels)
         self.nms_iou = positive_number("nms_iou", nms_iou)
         self._taps = [last_map[stride] for stride in strides]
 
@@ -70,44 +76,35 @@ class Detector(Backbone):
         """
         features = self.features(frames)
         maps = self.neck([features[tap] for tap in self._taps])
-        levels = [
-            head(potentials).permute(0, 2, 3, 1).unflatten(3, (PER_LEVEL, -1)).flatten(1, 3)
-            for head, potentials in zip(self.heads, maps, strict=True)
-        ]
+        levels = [by_prior(head(level)) for head, level in zip(self.heads, maps, strict=True)]
         return self.over_time(torch.cat(levels, dim=1))
 
-    def grid(self, size: Sequence[int], device: torch.device) -> AnchorGrid:
-        """The priors of frames of ``size`` (height, width)."""
-        return anchor_grid(self.anchors, self.levels, size[0], size[1], device)
+    @property
+    def priors(self) -> Priors:
+        """What decodes the output."""
+        return Priors(self.anchors, self.levels, self.nms_iou)
 
-    @torch.no_grad()
     def boxes(
         self, potentials: Tensor, size: Sequence[int], confidence: float = LEAST_CONFIDENCE
     ) -> list[np.ndarray]:
-        """Each frame's boxes in Prophesee's layout, best first, after non-maximum suppression.
+        """Each frame's boxes in Prophesee's layout, from the output for frames of ``size`` (H, W)."""
+        return self.priors.boxes(potentials, size, confidence)
 
-        ``potentials`` is the output for frames of ``size`` (height, width), in whose pixels the
-        boxes are.
-        """
-        from torchvision.ops import batched_nms  # slow to import
 
-        grid, found = self.grid(size, torch.device("cpu")), []
-        if potentials.shape[1] != len(grid.priors):
-            raise InputError(f"these potentials are not of frames of the size {tuple(size)}")
-        limits = torch.tensor([size[1], size[0]] * 2)
-        for frame in potentials.float().cpu():
-            index = (frame[:, 4].sigmoid() >= confidence).nonzero()[:, 0]
-            scores, labels = (frame[index, 4:5].sigmoid() * frame[index, 5:].sigmoid()).max(1)
-            scores, best = scores.topk(min(_MOST_CANDIDATES, int((scores >= confidence).sum())))
-            corners = grid.decode(frame[index[best], :4], index[best]).clamp(min=0).minimum(limits)
-            kept = batched_nms(corners, scores, labels[best], self.nms_iou)
-            kept = kept[(corners[kept, 2:] > corners[kept, :2]).all(1)][:_MOST_BOXES]
-            fields = {
-                "class_id": labels[best][kept].numpy(),
-                "class_confidence": scores[kept].numpy(),
-            }
-            found.append(boxes_from_corners(corners[kept].numpy(), **fields))
-        return found
+def detector(
+    backbone: str, neurons: Neurons, num_classes: int, in_channels: int, **options: Any
+) -> Detector:
+    """The detector on a backbone, by its name."""
+    stages, own = stages_of(backbone, neurons, in_channels, options)
+    usual = _NECK_WIDTH.get(backbone, _OTHER_NECK_WIDTH)
+    own.setdefault("neck", scaled(usual, options.get("width", 1.0)))
+    network = called(Detector, "a detector's settings", neurons, stages, num_classes, **own)
+    return start_small(network) if neurons.is_graded else network
+
+
+def by_prior(potentials: Tensor) -> Tensor:
+    """A head's ``[B, 3·(5 + classes), H, W]`` as ``[B, H·W·3, 5 + classes]``."""
+    return potentials.permute(0, 2, 3, 1).unflatten(3, (PER_LEVEL, -1)).flatten(1, 3)
 
 
 def _head(neurons: Neurons, channels: int, values: int) -> nn.Sequential:
@@ -119,16 +116,3 @@ def _head(neurons: Neurons, channels: int, values: int) -> nn.Sequential:
     return nn.Sequential(
         conv_block(neurons.hidden(), channels, channels), neurons.hidden(), readout
     )
-
-
-def _checked_anchors(
-    anchors: Sequence[Sequence[float]] | None, levels: Sequence[int]
-) -> tuple[tuple[float, float], ...]:
-    if anchors is None:
-        anchors = [
-            (w * stride, h * stride) for stride in levels for w, h in ((2, 4), (3, 3), (4, 2))
-        ]
-    if len(anchors) != PER_LEVEL * len(levels) or any(np.shape(a) != (2,) for a in anchors):
-        raise InputError(f"anchors must be {PER_LEVEL * len(levels)} pairs of width and height")
-    name = "each side of anchors"
-    return tuple((positive_number(name, w), positive_number(name, h)) for w, h in anchors)

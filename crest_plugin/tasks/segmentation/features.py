@@ -7,7 +7,7 @@ import numpy as np
 from crest_plugin.checks import one_of, sides_of
 from crest_plugin.errors import InputError
 
-WINDOW = 8_000_000  # µs: a segmenter sees this much at once, as EV-UAV's recordings are that long
+SCENE = 8_000_000  # µs: a segmenter sees this much at once, as EV-UAV's recordings are that long
 _LONGEST = 2**24 * 1000  # µs, whose milliseconds float32 holds exactly
 
 # A neighbourhood's side in pixels, and how many milliseconds it reaches before and after.
@@ -50,7 +50,7 @@ class EventFeatures:
     def __post_init__(self) -> None:
         object.__setattr__(self, "sensor_size", sides_of("sensor_size", self.sensor_size))
         one_of("counts", self.counts, (True, False))
-        for axis in self.axes:
+        for axis in self.axes if isinstance(self.axes, str | list | tuple) else [self.axes]:
             one_of("each of axes", axis, "xyt")
 
     @property
@@ -70,7 +70,7 @@ class EventFeatures:
         p = events["p"] > 0
         t -= t.min()
         features[:, 1:5] = np.column_stack([x[rows], y[rows], t[rows] // 1000, p[rows]])
-        shares = features[:, 1:4] / (*self.sensor_size[:2], max(WINDOW, t.max() + 1) / 1000)
+        shares = features[:, 1:4] / (*self.sensor_size[:2], max(SCENE, t.max() + 1) / 1000)
         features[:, 5 : 5 + len(self.axes)] = shares[:, ["xyt".index(axis) for axis in self.axes]]
         if not self.counts:
             return features

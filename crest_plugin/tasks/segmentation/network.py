@@ -7,6 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from typing import Any
+from crest_plugin.checks import called, list_of
+from crest_plugin.backbones.backbone import start_small
 from crest_plugin.backbones.neurons import Neurons
 from crest_plugin.checks import one_of, whole_number
 from crest_plugin.errors import InputError
@@ -27,6 +30,7 @@ STRIDE = (2, 2, 4)  # of each step down, in x, y and time
 _PATCH = (64, 64, 1024)  # pixels and milliseconds
 _PATCHES_A_SCENE = 8  # along time, which keeps attention's cost linear in a recording's length
 _MOST_LEVELS = 6  # whose voxels are as long as a patch
+_MOST_LAYERS = 200
 
 
 class Segmenter(nn.Module):
@@ -79,7 +83,7 @@ class SpSegNet(Segmenter):
     ) -> None:
         super().__init__(neurons, in_channels)
         one_of("gdsca", gdsca, (True, False))
-        whole_number("the number of widths", len(widths), high=_MOST_LEVELS)
+        whole_number("the number of widths", len(list_of("widths", widths, _MOST_LEVELS)))
         if any(whole_number("each of widths", w, high=4096) % len(DILATIONS) for w in widths):
             raise InputError(f"widths must be multiples of four, not {widths}")
         taps = math.prod(STRIDE)
@@ -117,6 +121,7 @@ class Perceptron(Segmenter):
         self, neurons: Neurons, in_channels: int, widths: Sequence[int] = (64, 64)
     ) -> None:
         super().__init__(neurons, in_channels)
+        widths = list_of("widths", widths, _MOST_LAYERS)
         sizes = [in_channels, *(whole_number("each of widths", w, high=4096) for w in widths)]
         self.layers = nn.Sequential(neurons.encoder())
         for before, after in pairwise(sizes):
@@ -125,6 +130,17 @@ class Perceptron(Segmenter):
 
     def logits(self, features: Tensor, coords: Tensor, sites: Sites | None) -> Tensor:
         return self.layers(features)
+
+
+def segmenter(
+    kind: type[Segmenter], neurons: Neurons, num_classes: int, in_channels: int, **options: Any
+) -> Segmenter:
+    """A segmenter of this class."""
+    one_of("a segmenter's num_classes", num_classes, (2,))
+    one_of("a segmenter's frame_per_step", neurons.frame_per_step, (False,))
+    channels = neurons.input_channels(in_channels)
+    network = called(kind, "a segmenter's settings", neurons, channels, **options)
+    return start_small(network) if neurons.is_graded else network
 
 
 def _levels(finest: Voxels, count: int) -> list[Level]:

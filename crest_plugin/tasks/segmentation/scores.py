@@ -1,36 +1,49 @@
-"""Scoring a trained segmenter."""
+"""A segmenter's scores on whole recordings."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from crest_plugin.datasets.evuav import EVUAV
-from crest_plugin.energy.profile import profile
-from crest_plugin.inspection.inputs import device_of
-from crest_plugin.metrics import EventScores
-from crest_plugin.tasks.segmentation.prediction import probabilities
-from crest_plugin.training.hardware import full_precision
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.tasks.segmentation.prediction import segmented
+from crest_plugin.tasks.task import Subset
+from crest_plugin.training.objective import Pick, Samples, Scoring
 
 
-def score_events(model: Any, dataset: EVUAV, rows: np.ndarray, on_spikes: bool) -> dict[str, Any]:
-    """IoU, ACC, Pd and Fa of the recordings ``rows``; on spikes also the energy a recording."""
-    scores, reports = EventScores(dataset.sensor_size), []
+class _Rows(Samples):
+    """A batch is its recordings' rows, since a long one is run in several windows."""
 
-    def counted(features: Tensor) -> Tensor:
-        outputs: list[Tensor] = []
-        reports.append(profile(model, features, batch_dim=0, on_output=outputs.append))
-        return outputs[0]
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
 
-    with full_precision(device_of(model)):
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batch(self, pick: Pick) -> list[int]:
+        return self.rows[pick.indices].tolist()
+
+
+def scoring(model: TrainedModel, subset: Subset) -> Scoring:
+    """IoU, ACC, Pd and Fa. A recording's result is its counts."""
+    from crest_plugin.tasks.event_scores import EventScores  # torchmetrics is slow to import
+
+    dataset = subset.dataset
+    metric = EventScores(model.sensor_size or (), sync_on_compute=False)
+
+    def results(rows: list[int], output: Callable[[Tensor], Tensor]) -> list[Tensor]:
+        counts = []
         for row in rows:
             events = dataset.events(row)
-            found = probabilities(model, events, counted if on_spikes else None)
-            scores.update(found, dataset.ids[row], events)
-    figures = {name: float(share) for name, share in scores.compute().items()}
-    if reports:
-        sizes = np.array([report.samples for report in reports])
-        rates = [report.firing_rate or 0 for report in reports]
-        figures["firing_rate"] = float(np.average(rates, weights=sizes))
-        figures["energy_mj"] = float(sizes @ [report.energy_mj for report in reports]) / len(rows)
-    return figures
+            windows = [probabilities for _, probabilities in segmented(model, [events], output)]
+            found = np.nan_to_num(np.concatenate([np.empty(0), *windows]))
+            metric.reset()
+            metric.update(found, dataset.ids[row], events)
+            counts.append(metric.counts.clone())
+        return counts
+
+    def scores(counts: list[Tensor]) -> dict[str, Any]:
+        return {name: float(share) for name, share in metric.shares(sum(counts)).items()}
+
+    return Scoring(_Rows(subset.rows), results, scores)

@@ -1,0 +1,145 @@
+"""A network together with all that is needed to use it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from crest_plugin.errors import InputError
+from crest_plugin.mestor.transform import MESTOR
+from crest_plugin.models.feeding import Feeding, Forward
+from crest_plugin.models.origin import Origin
+from crest_plugin.models.preprocessing import Preprocessing, Transform, steps_of
+
+History = list[dict[str, float]]
+
+# Sharing these with the network gives both the same layers, under the same names.
+_REGISTRIES = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")
+_OWN = frozenset(
+    "task transform classes feeding prediction origin history resized frame_shape".split()
+)
+
+
+class TrainedModel(nn.Module):
+    """What ``fit`` and ``load`` return. It is called as its network is, and has its layers.
+
+    ``save``, ``export``, ``evaluate`` and ``predict`` read these attributes when they are called,
+    so a change to one of them counts.
+
+    Attributes:
+        network: The module itself. Any attribute that is not listed here is that module's.
+        task: ``"classification"``, ``"detection"``, ``"segmentation"`` or a registered task.
+        transform: Turns a sample's events into the network's input.
+        classes: The name of each class, in the order of the scores.
+        feeding: How the network takes a batch of frames.
+        prediction: How to slide over a recording: ``period`` in µs, and a task's own settings.
+        origin: What it was trained on.
+        history: Each epoch's figures, after ``fit``.
+        resized: The layers of a user's own network that fine-tuning gave another size.
+
+    Example:
+        >>> model = crest.load("ncars")
+        >>> frames = torch.from_numpy(model.transform(events))[None]
+        >>> model.classes[model(frames).argmax()]
+        'cars'
+    """
+
+    network: nn.Module
+
+    def __init__(
+        self, network: nn.Module, task: str, transform: Transform | None, classes: Sequence[str]
+    ) -> None:
+        super().__init__()
+        vars(self).update(network=network, training=network.training, _classes=list(classes))
+        self._share_layers()
+        self.task = task
+        self.transform = transform
+        self.feeding = Feeding()
+        self.prediction: dict[str, Any] = {}
+        self.origin = Origin()
+        self.history: History = []
+        self.resized: list[str] = []
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each class. They can be renamed, but not change in number."""
+        return vars(self)["_classes"]
+
+    @classes.setter
+    def classes(self, names: Sequence[str]) -> None:
+        if isinstance(names, str) or len(names) != len(self.classes):
+            raise InputError(f"the model needs {len(self.classes)} class names, not {names!r}")
+        vars(self)["_classes"] = [str(name) for name in names]
+
+    @property
+    def transform(self) -> Transform | None:
+        """What turns a sample's events into the network's input."""
+        return vars(self)["_transform"]
+
+    @transform.setter
+    def transform(self, transform: Transform | None) -> None:
+        vars(self).update(_transform=transform, _frame_shape=None)
+
+    @property
+    def frame_shape(self) -> tuple[int, ...] | None:
+        """The shape of one sample's frame, if that is known."""
+        mestor = self.transform
+        if isinstance(mestor, MESTOR) and (mestor.sensor_size or mestor.output_size):
+            return mestor.n_channels, *mestor.frame_size
+        return vars(self)["_frame_shape"]
+
+    @frame_shape.setter
+    def frame_shape(self, shape: tuple[int, ...] | None) -> None:
+        vars(self)["_frame_shape"] = shape
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """The transform, as a function that always gives a float32 frame."""
+        return Preprocessing(self.transform, self.frame_shape)
+
+    @property
+    def sensor_size(self) -> tuple[int, int] | None:
+        """The width and height that recordings must have, or None for crops of any size."""
+        steps = steps_of(self.transform)
+        size = getattr(steps[0], "sensor_size", None) if steps else None
+        size = size or self.prediction.get("sensor_size")
+        return (size[0], size[1]) if size else None
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        """The network's own output, for input as the network takes it."""
+        return self.network(*inputs, **options)
+
+    def outputs(self, frames: Tensor, forward: Forward | None = None) -> Tensor:
+        """One output for each of ``frames`` ``[B, ...]``, from rest and averaged over time."""
+        return self.feeding(self.network, frames, forward)
+
+    def train(self, mode: bool = True) -> "TrainedModel":
+        self.network.train(mode)
+        vars(self)["training"] = mode
+        return self
+
+    def named_modules(self, *args: Any, **options: Any) -> Any:
+        return self.network.named_modules(*args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "network" not in vars(self):  # as while it is unpickled
+            raise AttributeError(name)
+        return getattr(self.network, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OWN or name.startswith("_") or name in vars(self):
+            object.__setattr__(self, name, value)
+            if name == "network":
+                self._share_layers()
+        else:
+            setattr(self.network, name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._share_layers()
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.network[index]  # type: ignore[index]
+
+    def _share_layers(self) -> None:
+        vars(self).update({name: getattr(self.network, name) for name in _REGISTRIES})

@@ -1,0 +1,64 @@
+"""Connecting a model's frames to its network."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from crest_plugin.backbones.backbone import Backbone
+from crest_plugin.errors import InputError
+from crest_plugin.inspection.inputs import device_of, evaluating
+from crest_plugin.models.feeding import Feeding, find_feeding
+from crest_plugin.models.preprocessing import Transform, mestor_in, steps_of
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.training.recipe import Recipe
+
+# Words in the names of Tonic's and torchvision's transforms that change where or when things are.
+_MOVING = "CenterCrop RandomCrop ResizedCrop FlipLR FlipUD HorizontalFlip VerticalFlip Rotation Affine TimeReversal TimeAlignment TimeSkew".split()
+
+
+def wire(
+    model: TrainedModel, recipe: Recipe, events: np.ndarray, output_rank: int, end: int | None = None
+) -> Tensor:
+    """Set ``model.feeding``, and give the output ``[2, ...]`` for two copies of a sample."""
+    frame = torch.from_numpy(model.preprocessing(events, end)).to(device_of(model))
+    if not isinstance(model.network, Backbone):
+        model.feeding = find_feeding(
+            model.network, frame, has_time(model), output_rank, recipe.layout, recipe.time_steps
+        )
+    else:
+        if recipe.layout or recipe.time_steps:
+            raise InputError("layout and time_steps are for your own networks; set model.steps")
+        model.feeding = Feeding("channels" if frame.ndim == 4 else "batch", channels_last=True)
+        given, taken = folded_channels(frame.shape), model.network.in_channels
+        if given != taken:
+            raise InputError(
+                f"the frames have {given} channels, and the network takes {taken}; make it with "
+                f"in_channels={given}"
+            )
+    with evaluating(model), torch.no_grad():
+        return model.outputs(torch.stack([frame, frame]))
+
+
+def has_time(model: TrainedModel) -> bool:
+    """Whether the first axis of the model's frames may be time."""
+    names = [type(step).__name__ for step in steps_of(model.transform)]
+    is_still = mestor_in(model.transform) or "ToImage" in names
+    return not is_still or "Repeat" in names or len(model.frame_shape or ()) > 3
+
+
+def folded_channels(shape: tuple[int, ...]) -> int:
+    """The channels of a frame ``[C, H, W]``, or of ``[T, C, H, W]`` with time put into them."""
+    if len(shape) not in (3, 4):
+        raise InputError(f"our networks take frames [C, H, W] or [T, C, H, W], not {list(shape)}")
+    return shape[0] * shape[1] if len(shape) == 4 else shape[0]
+
+
+def refuse_moving_pixels(transform: Transform | None) -> None:
+    """Raise if a step would move events away from labels that are in the sensor's pixels."""
+    for step in steps_of(transform):
+        name = type(step).__name__
+        if any(word in name for word in _MOVING):
+            raise InputError(
+                f"{name} moves events, and their labels would not follow; take it out of the "
+                "transform, and use augment"
+            )

@@ -1,0 +1,105 @@
+"""A network, its objective and its validation, as Lightning takes them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from crest_plugin.training.batches import loader, usable_batch_size
+from crest_plugin.training.cuda_graph import graphed
+from crest_plugin.training.hardware import full_precision
+from crest_plugin.training.objective import Objective, Scoring
+from crest_plugin.training.optimisation import optimiser_and_schedule
+from crest_plugin.training.recipe import Recipe
+from crest_plugin.training.shared_norm import batch_norms
+
+
+class Training(LightningModule):
+    """``output`` runs the network on a validation batch's input."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        objective: Objective,
+        validation: Scoring | None,
+        output: Callable[[Tensor], Tensor],
+        recipe: Recipe,
+        processes: int,
+    ) -> None:
+        super().__init__()
+        self.model = network  # checkpoints know it by this name
+        self.objective, self.validation, self.output = objective, validation, output
+        self.recipe = recipe
+        self.batch_size = usable_batch_size(recipe.batch_size, len(objective.samples), processes)
+        self.steps_per_epoch = len(objective.samples) // self.batch_size
+        self._losses: list[Tensor] = []
+        self._results: dict[int, Any] = {}
+        self._fastest_forward: Callable[..., Any] | None = None
+        self._is_frozen = False
+
+    def train_dataloader(self) -> DataLoader:
+        return loader(self.objective.samples, self.trainer, self.batch_size, self.recipe.seed)
+
+    def val_dataloader(self) -> Any:
+        if not self.validation:
+            return []
+        return loader(self.validation.samples, self.trainer, self.batch_size)
+
+    def configure_optimizers(self) -> Any:
+        # Lightning's own estimate would start the loader before a checkpoint's step is restored.
+        steps = self.recipe.epochs * self.steps_per_epoch
+        optimizer, schedule = optimiser_and_schedule(self.model, self.recipe, steps)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_train_epoch_start(self) -> None:
+        # A flat region sits on one level, so any drift of the statistics moves all of it at once.
+        # With them fixed, the last epochs fit the very function that is used afterwards.
+        left = self.recipe.epochs - self.global_step // self.steps_per_epoch
+        if left <= self.recipe.frozen_norm_epochs and not self._is_frozen:
+            for norm in batch_norms(self.model):
+                norm.eval()
+            self._is_frozen, self._fastest_forward = True, None
+
+    def training_step(self, indexed_batch: tuple[np.ndarray, Any]) -> Tensor:
+        if not self._losses:  # so that dropout draws the same after a restart
+            entropy = [self.recipe.seed, self.global_step, self.global_rank]
+            torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+        loss = self.objective.loss(indexed_batch[1], self._forward)
+        self._losses.append(loss.detach())
+        return loss
+
+    def validation_step(self, indexed_batch: tuple[np.ndarray, Any]) -> None:
+        indices, batch = indexed_batch
+        if self.validation and len(indices):
+            with full_precision(self.device):
+                results = self.validation.results(batch, self.output)
+            self._results.update(zip(indices.tolist(), results, strict=True))
+
+    def mean_loss(self) -> float:
+        """Of the steps since the last call, over all processes, each of which must ask."""
+        losses, self._losses = self._losses or [torch.zeros((), device=self.device)], []
+        return float(self.trainer.strategy.reduce(torch.stack(losses).float().mean()))
+
+    def validation_scores(self) -> dict[str, float]:
+        """The last validation's figures over all processes, each of which must ask."""
+        parts = [self._results] * self.trainer.world_size
+        if len(parts) > 1:
+            torch.distributed.all_gather_object(parts, self._results)
+        results, self._results = {index: part[index] for part in parts for index in part}, {}
+        if not (self.validation and results):
+            return {}
+        scores = self.validation.scores([results[index] for index in range(len(results))])
+        return {f"val_{name}": score for name, score in scores.items() if isinstance(score, float)}
+
+    def _forward(self, *inputs: Any) -> Any:
+        """The network, compiled or graphed. Validation is too short to repay graphs of its own."""
+        if not self._fastest_forward:
+            forward = torch.compile(self.model.forward) if self.recipe.compile else self.model
+            if self.objective.is_static and inputs[0].is_cuda and self.trainer.world_size == 1:
+                forward = graphed(forward, self.model, inputs[0])
+            vars(self)["_fastest_forward"] = forward  # a module would be registered a second time
+        return vars(self)["_fastest_forward"](*inputs)
