@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from crest_plugin.old_pickles import add_old_modules
+
 if TYPE_CHECKING:
     from crest_plugin.conversion.convert import convert as convert
     from crest_plugin.energy.penalty import FiringRate as FiringRate
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from crest_plugin.tasks.segmentation.stc import stc_loss as stc_loss
 
 __version__ = "0.1.0"
+
+add_old_modules()
 
 # Loaded on first use, so that `crest --help` and MESTOR's workers need not import torch.
 _MODULE_OF = {
