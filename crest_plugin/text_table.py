@@ -4,6 +4,9 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_RULE_UNDER_HEADER = "    \n    \n -  \n    \n    \n    \n    \n    \n"  # a Rich box, in ASCII
+_UNLIMITED_WIDTH = 10**6
+
 
 @dataclass(frozen=True)
 class TextTable:
@@ -14,25 +17,28 @@ class TextTable:
     left: int
 
     def text(self) -> str:
-        """The table in aligned columns."""
-        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
+        """The table in aligned columns, however wide the terminal is."""
+        from rich import box, console, table, text  # slow to import
+
         header, *body = self.rows
+        rule = box.Box(_RULE_UNDER_HEADER, ascii=True)
+        grid = table.Table(box=rule, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+        for index, title in enumerate(header):
+            grid.add_column(text.Text(title), justify="left" if index < self.left else "right")
+        for row in body:
+            grid.add_row(*map(text.Text, row))  # a plain string would be read as markup
+        page = console.Console(width=_UNLIMITED_WIDTH, force_terminal=False, legacy_windows=False)
         lines = [
-            "  ".join(
-                cell.ljust(width) if index < self.left else cell.rjust(width)
-                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-            ).rstrip()
-            for row in [header, ["-" * width for width in widths], *body]
+            "".join(piece.text for piece in line) for line in page.render_lines(grid, pad=False)
         ]
-        return "\n".join([*lines, "", *self.notes]).rstrip()
+        return "\n".join([*map(str.rstrip, lines), "", *self.notes]).rstrip()
 
     def html(self) -> str:
         """The table as HTML, in which every name stays text."""
-        rows = "".join(
-            f"<tr>{''.join(_tagged('td' if index else 'th', cell) for cell in row)}</tr>"
-            for index, row in enumerate(self.rows)
-        )
-        return f"<table>{rows}</table>{''.join(_tagged('p', note) for note in self.notes)}"
+        header, *body = self.rows
+        rows = [_tagged("th", header), *(_tagged("td", row) for row in body)]
+        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table>{table}</table>{_tagged('p', self.notes)}"
 
 
 class Tabular:
@@ -49,5 +55,5 @@ class Tabular:
         return self.table().html()
 
 
-def _tagged(tag: str, text: str) -> str:
-    return f"<{tag}>{html.escape(text)}</{tag}>"
+def _tagged(tag: str, texts: Sequence[str]) -> str:
+    return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
