@@ -1,6 +1,6 @@
 """MESTOR for a batch of event lists, in tensor operations that never make a GPU wait.
 
-One sample on a CPU is many times quicker by the kernels in ``mestor_kernels``, which a test holds
+One sample on a CPU is many times quicker by the kernels in ``kernels.py``, which a test holds
 this equal to.
 """
 
@@ -50,10 +50,10 @@ def mestor_batch(
     counts = counted(edges.sum(0), ST_STEPS + 1)  # the newest bins first, then all earlier ones
     scaled = [_scaled(counts[:, step, None], 1) for step in range(min(ST_STEPS, n_time_bins))]
     total = counts.sum(1, keepdim=True)
-    channels = [
-        _continuous(scaled),
-        *((_scaled(total), _scaled(counts[:, :1])) if normalize else (total, counts[:, :1])),
-    ]
+    newest = counts[:, :1]
+    if normalize:
+        total, newest = _scaled(total), _scaled(newest)
+    channels = [_continuous(scaled), total, newest]
     if polarity_bins:
         bins_back = (age * polarity_bins / torch.where(window > 0, window, 1)).ceil()
         time_bin = polarity_bins - bins_back.clamp(1, polarity_bins).long()
@@ -63,10 +63,9 @@ def mestor_batch(
 
 
 def resize_batch(frames: Tensor, size: tuple[int, int], normalized: bool) -> Tensor:
-    """As ``mestor.resize``, for ``[B, C, H, W]``."""
-    down, across = (
-        _areas(old, new, frames) for old, new in zip(frames.shape[2:], size, strict=True)
-    )
+    """As ``frame.resize``, for ``[B, C, H, W]``."""
+    down = _areas(frames.shape[2], size[0], frames.device)
+    across = _areas(frames.shape[3], size[1], frames.device)
     resized = (down @ frames.double() @ across.T).float()  # float64 escapes autocast and TF32
     resized[:, 0] = resized[:, 0] >= HALF_AREA
     if normalized:
@@ -75,10 +74,10 @@ def resize_batch(frames: Tensor, size: tuple[int, int], normalized: bool) -> Ten
     return resized
 
 
-def _areas(old: int, new: int, like: Tensor) -> Tensor:
+def _areas(old: int, new: int, device: torch.device) -> Tensor:
     """``[new, old]``: the share of each new pixel that each old one covers."""
-    edges = torch.arange(new + 1, dtype=torch.float64, device=like.device) * (old / new)
-    covered = (edges[:, None] - torch.arange(old, device=like.device)).clamp(0, 1)
+    edges = torch.arange(new + 1, dtype=torch.float64, device=device) * (old / new)
+    covered = (edges[:, None] - torch.arange(old, device=device)).clamp(0, 1)
     return covered.diff(dim=0) * (new / old)
 
 

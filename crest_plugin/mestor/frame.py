@@ -99,9 +99,9 @@ def check_values(channels: int, width: int, height: int) -> None:
 
 @cache
 def _kernels() -> ModuleType:
-    from crest_plugin.mestor import kernels as mestor_kernels  # Numba takes a while to import
+    from crest_plugin.mestor import kernels  # Numba takes a while to import
 
-    return mestor_kernels
+    return kernels
 
 
 def _columns(events: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -128,8 +128,9 @@ def _native(column: np.ndarray) -> np.ndarray:
 
 
 def _from_zero(column: np.ndarray) -> np.ndarray:
+    """The coordinates, moved by whole pixels. Invalid ones stay, to be refused."""
     least = column.min()
-    return column - least if least >= 1 else column
+    return column - int(least) if 1 <= least < math.inf else column
 
 
 def _extent(x: np.ndarray, y: np.ndarray) -> tuple[int, int]:

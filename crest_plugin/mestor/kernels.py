@@ -260,8 +260,8 @@ def _fire(
 def resize_area(frame: np.ndarray, height: int, width: int) -> np.ndarray:
     """``frame`` [C, H, W] as [C, height, width]: each pixel is the mean of the area it covers."""
     rows = _resize_rows(frame, height)
-    turned = _resize_rows(np.ascontiguousarray(rows.transpose(0, 2, 1)), width)
-    return np.ascontiguousarray(turned.transpose(0, 2, 1))
+    transposed = _resize_rows(np.ascontiguousarray(rows.transpose(0, 2, 1)), width)
+    return np.ascontiguousarray(transposed.transpose(0, 2, 1))
 
 
 @kernel

@@ -50,6 +50,12 @@ class MESTOR:
             neuron's few levels.
         trim: Where each sample's own extent is resized, start that extent at its leftmost and
             topmost event. A crop then gives the same frame wherever it lay on the sensor.
+
+    Example:
+        >>> fields = [("x", int), ("y", int), ("t", int)]
+        >>> events = np.array([(0, 0, 0), (0, 0, 900), (1, 0, 1000)], fields)
+        >>> crest.MESTOR((2, 1), normalize=False)(events)[1]
+        array([[2., 1.]], dtype=float32)
     """
 
     sensor_size: tuple[int, ...] | None
@@ -81,14 +87,19 @@ class MESTOR:
         settle("exponent", positive_number("exponent", self.exponent))
         is_list = isinstance(self.channels, Iterable) and not isinstance(self.channels, str)
         chosen = tuple(self.channels) if is_list else (self.channels,)
-        for channel in chosen if chosen or self.polarity_bins else (None,):
+        if not chosen and not self.polarity_bins:
+            raise InputError("channels may be empty only beside polarity_bins")
+        for channel in chosen:
             one_of("each of channels", channel, CHANNELS)
         settle("channels", tuple(channel for channel in CHANNELS if channel in chosen))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"trim": False} | state)  # version 0.1 neither had it nor trimmed
 
     @property
     def n_channels(self) -> int:
         """The number of channels in a frame."""
-        return len(CHANNELS) * bool(self.channels) + 2 * self.polarity_bins
+        return (len(CHANNELS) if self.channels else 0) + 2 * self.polarity_bins
 
     @property
     def frame_size(self) -> tuple[int, int]:

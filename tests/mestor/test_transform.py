@@ -292,3 +292,48 @@ def test_the_exponent_comes_after_the_resizing():
     events["x"] = [0, 1, 2, 2]
     frame = MESTOR((4, 1), output_size=(1, 2), exponent=0.5)(events)
     assert frame[1].tolist() == [[0.5, 0.5]]
+
+
+def moved(events, right, down):
+    events = events.copy()
+    events["x"] += right
+    events["y"] += down
+    return events
+
+
+@given(
+    seed=st.integers(0, 99),
+    count=st.integers(1, 300),
+    offset=st.tuples(st.integers(0, 1200), st.integers(0, 700)),
+    dtype=st.sampled_from([np.int64, np.uint16, np.float64]),
+    polarity_bins=st.sampled_from([0, 2]),
+)
+def test_a_crop_gives_the_same_frame_wherever_it_lay(seed, count, offset, dtype, polarity_bins):
+    crop = random_events(count, 30, 20, seed).astype([("x", dtype), ("y", dtype), *PLAIN[2:]])
+    if dtype is np.float64:
+        crop["x"] += np.arange(count) % 4 / 4  # between pixels, as after undistortion
+    transform = MESTOR(None, output_size=16, polarity_bins=polarity_bins)
+    np.testing.assert_array_equal(transform(moved(crop, *offset)), transform(crop))
+
+
+def test_trimming_starts_the_extent_at_the_events_and_not_at_the_origin():
+    crop = random_events(400, 8, 8)
+    far = moved(crop, 8, 8)
+    trimmed = MESTOR(None, output_size=8)(far)
+    np.testing.assert_allclose(trimmed, slow_mestor(crop, 8, 8, 10), atol=1e-6)
+    untrimmed = MESTOR(None, output_size=16, trim=False)(far)
+    np.testing.assert_allclose(untrimmed, slow_mestor(far, 16, 16, 10), atol=1e-6)
+
+
+@pytest.mark.parametrize("transform", [MESTOR(None), MESTOR((16, 16), output_size=16)])
+def test_only_a_resized_extent_is_trimmed(transform):
+    far = moved(random_events(400, 8, 8), 8, 8)
+    np.testing.assert_allclose(transform(far), slow_mestor(far, 16, 16, 10), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("x", "cause"), [(-1, "off the sensor"), (math.inf, "infinity in x")])
+def test_trimming_hides_no_invalid_coordinate(x, cause):
+    events = make_events([x], [5], [0], [(name, float) for name in "xyt"])
+    with pytest.raises(ValueError, match=cause):
+        MESTOR(None, output_size=8)(events)
