@@ -25,8 +25,7 @@ class SpikingModel(TorchModel):
 
     def activation_layers(self) -> list[dict[str, Any]]:
         """NeuroBench's list, without readouts, which do not spike."""
-        found = super().activation_layers()
-        return [e for e in found if not (isinstance(e["layer"], FSN) and e["layer"].output)]
+        return [entry for entry in super().activation_layers() if not _is_readout(entry["layer"])]
 
     def __call__(self, batch: Tensor) -> Any:
         with fresh_state(self.net), spiking(self.net):
@@ -37,6 +36,10 @@ class SpikingModel(TorchModel):
             outputs = hook.activation_outputs
             outputs[:] = [plane for output in outputs for plane in _planes(spikes_in(output))]
         return predictions
+
+
+def _is_readout(layer: nn.Module) -> bool:
+    return isinstance(layer, FSN) and layer.output
 
 
 def _planes(value: Tensor) -> list[Tensor]:

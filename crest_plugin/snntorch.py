@@ -9,7 +9,7 @@ import snntorch
 import torch
 from torch import Tensor
 
-from crest_plugin.nn.few_spikes import quantum_of
+from crest_plugin.nn.few_spikes import check_settings, quantum_of
 from crest_plugin.nn.fsn import FSN, Rule
 from crest_plugin.nn.surrogate import conjoint_step
 
@@ -37,6 +37,12 @@ class FewSpike(FSN):
         alpha: α, as in ``FSN``.
         learn_alpha: As in ``FSN``.
         rule: As in ``FSN``.
+
+    Example:
+        >>> neuron = FewSpike(beta=0.9, steps=2, alpha=2.0)
+        >>> spk, mem = neuron(torch.tensor([0.7, 1.2]), neuron.reset_mem())
+        >>> spk
+        tensor([0.5000, 1.0000])
     """
 
     host_keys: tuple[str, ...] = _HOST_KEYS
@@ -93,7 +99,7 @@ class SynapticFewSpike(FewSpike):
     def forward(self, input_: Tensor, *states: Tensor, **named_states: Tensor) -> Any:  # type: ignore[override]
         """``(spk, *currents, mem)``, in which every state is the input."""
         result = super().forward(input_)
-        return (*result, *[input_] * self.currents) if isinstance(result, tuple) else result
+        return result + (input_,) * self.currents if self.returns_mem else result
 
     def reset_mem(self) -> tuple[Tensor, ...]:
         """Empty states to pass to the first call."""
@@ -104,4 +110,5 @@ class SynapticFewSpike(FewSpike):
 
 def conjoint(steps: int = 5, alpha: float = 3.0) -> Callable[[Tensor], Tensor]:
     """A ``spike_grad``: a step at x ≥ 0 whose derivative is 1/s on −s ≤ x < s, s = α·2⁻ᴷ."""
+    check_settings(steps, alpha)
     return partial(conjoint_step, quantum=quantum_of(steps, alpha))

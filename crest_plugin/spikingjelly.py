@@ -7,7 +7,8 @@ from spikingjelly.activation_based.surrogate import SurrogateFunctionBase
 from torch import Tensor
 
 from crest_plugin.errors import InputError
-from crest_plugin.nn.few_spikes import quantum_of
+from crest_plugin.inspection.spikingjelly_internals import at_rest
+from crest_plugin.nn.few_spikes import check_settings, quantum_of
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.surrogate import conjoint_ramp, conjoint_step
 
@@ -36,9 +37,17 @@ class FSNode(FSN, MemoryModule):
         store_v_seq: Keep the last input's potentials in ``v_seq`` and ``v``, for monitors.
             A readout, and a neuron made by ``crest.convert``, keep ``v`` in any case.
         **options: ``FSN``'s other options. The arguments of ``LIFNode`` are accepted and ignored.
+
+    Example:
+        >>> from spikingjelly.activation_based.model.spiking_resnet import spiking_resnet18
+        >>> model = spiking_resnet18(spiking_neuron=FSNode, steps=4, num_classes=10)
+        >>> model(torch.rand(2, 3, 32, 32)).shape
+        torch.Size([2, 10])
     """
 
     host_keys: tuple[str, ...] = ("w", "k")  # of ParametricLIFNode and KLIFNode
+    v: Any
+    v_seq: Any
     keeps_potential = False  # it would hold every layer's input in memory
 
     def __init__(
@@ -50,8 +59,8 @@ class FSNode(FSN, MemoryModule):
         store_v_seq: bool = False,
         **options: Any,
     ) -> None:
-        own = {name: value for name, value in options.items() if name not in _LIF_ARGUMENTS}
-        super().__init__(steps, alpha, **own)
+        fsn_options = {name: value for name, value in options.items() if name not in _LIF_ARGUMENTS}
+        super().__init__(steps, alpha, **fsn_options)
         self.step_mode = step_mode
         self.store_v_seq = store_v_seq
         MemoryModule.register_memory(self, "v", 0.0)
@@ -61,17 +70,20 @@ class FSNode(FSN, MemoryModule):
         """The value for the input current ``x``, or ``x_seq``, which is the whole potential."""
         if x is None:
             x = x_seq
-        if self.store_v_seq or self.keeps_potential or self.output:
-            if self._step_mode == "m":
-                self._memories.update(v_seq=x, v=None)  # v is cut from it when it is read
+        if self._stores_v():
+            if self.step_mode == "m":
+                self.v_seq, self.v = x, None  # v is cut from v_seq when it is read
             else:
-                self._memories.update(v_seq=x.unsqueeze(0) if self.store_v_seq else None, v=x)
+                self.v_seq, self.v = x.unsqueeze(0) if self.store_v_seq else None, x
         return super().forward(x)
 
     single_step_forward = multi_step_forward = forward
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, step_mode={self.step_mode}"
+
+    def _stores_v(self) -> bool:
+        return self.store_v_seq or self.keeps_potential or self.output
 
     def _apply(self, fn: Any, recurse: bool = True) -> Any:
         return MemoryModule._apply(self, fn)  # it lacks ``recurse``, which ``to_empty`` passes
@@ -80,23 +92,30 @@ class FSNode(FSN, MemoryModule):
         value = MemoryModule.__getattr__(self, name)
         if name != "v":
             return value
-        if not (self.store_v_seq or self.keeps_potential or self.output):
+        if not self._stores_v():
             raise _PotentialNotKept("this FSNode does not keep v; build it with store_v_seq=True")
         return self.v_seq[-1] if value is None else value
 
     def __getstate__(self) -> dict[str, Any]:
         # The last potentials may be part of a graph, which cannot be copied.
-        return {**super().__getstate__(), "_memories": dict(self._memories_rv)}
+        return {**super().__getstate__(), **at_rest(self)}
 
 
 class Conjoint(SurrogateFunctionBase):
     """A step at x ≥ 0 whose derivative is 1/s on −s ≤ x < s, with s = alpha·2⁻ˢᵗᵉᵖˢ.
 
     In SpikingJelly's ``FewSpikeNode`` with the same K and α, this gives conjoint learning.
+
+    Example:
+        >>> x = torch.tensor([-0.6, -0.1, 0.4], requires_grad=True)
+        >>> spikes = Conjoint(steps=2, alpha=2.0)(x)
+        >>> spikes.sum().backward()
+        >>> spikes.tolist(), x.grad.tolist()
+        ([0.0, 0.0, 1.0], [0.0, 2.0, 2.0])
     """
 
     def __init__(self, steps: int = 5, alpha: float = 3.0, spiking: bool = True) -> None:
-        quantum_of(steps, alpha)
+        check_settings(steps, alpha)
         super().__init__(alpha=alpha, spiking=spiking)
         self.steps = steps
 
@@ -108,12 +127,12 @@ class Conjoint(SurrogateFunctionBase):
     @staticmethod
     def spiking_function(x: Tensor, alpha: float, steps: int = 5) -> Tensor:
         """The step, with the surrogate derivative."""
-        return conjoint_step(x, alpha / 2**steps)
+        return conjoint_step(x, quantum_of(steps, alpha))
 
     @staticmethod
     def primitive_function(x: Tensor, alpha: float, steps: int = 5) -> Tensor:
         """The function whose true derivative is the surrogate."""
-        return conjoint_ramp(x, alpha / 2**steps)
+        return conjoint_ramp(x, quantum_of(steps, alpha))
 
     def extra_repr(self) -> str:
         return f"steps={self.steps}, {super().extra_repr()}"

@@ -17,7 +17,7 @@ class Calibrator:
     def __init__(self, neuron: FSN, ceiling: float) -> None:
         self.neuron = neuron
         self.ceiling = ceiling
-        self.candidates = _CANDIDATES[ceiling >= _CANDIDATES].double()
+        self.candidates = _CANDIDATES[_CANDIDATES.le(ceiling)].double()
         self.errors = torch.zeros_like(self.candidates)
         self.generator = torch.Generator().manual_seed(0)
 
@@ -32,6 +32,6 @@ class Calibrator:
             positive = positive[torch.randint(len(positive), size, generator=self.generator)]
         wanted = positive.cpu().double().clamp(max=self.ceiling)
         alphas, steps = self.candidates[:, None], self.neuron.steps
-        values = few_spikes.levels(wanted, steps, alphas) * (alphas / 2**steps)
+        values = few_spikes.levels(wanted, steps, alphas) * few_spikes.quantum_of(steps, alphas)
         self.errors += (wanted - values).square().mean(1) * weight
         self.neuron.alpha = float(self.candidates[self.errors.argmin()])

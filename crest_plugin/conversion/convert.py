@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal, overload
 
 import torch
 from torch import nn
@@ -17,7 +17,7 @@ from crest_plugin.conversion.report import Change, ConversionReport, MemoryLossW
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.hosts import is_host_neuron
 from crest_plugin.inspection.inputs import Inputs
-from crest_plugin.nn.few_spikes import quantum_of
+from crest_plugin.nn.few_spikes import check_settings
 from crest_plugin.nn.fsn import FSN
 
 _DEFAULT_STEPS = 5
@@ -37,7 +37,14 @@ _RUN_ONCE = (
 )
 
 
-@torch.inference_mode(False)  # the copy is for training, and the rehearsal needs autograd
+@overload
+def convert(
+    model: nn.Module, sample: Inputs | None = None, *, report: Literal[True], **options: Any
+) -> tuple[nn.Module, ConversionReport]: ...
+@overload
+def convert(model: nn.Module, sample: Inputs | None = None, **options: Any) -> nn.Module: ...
+# The copy is for training, and the rehearsal needs autograd.
+@torch.inference_mode(False)  # type: ignore[misc]  # the overloads abridge the options
 def convert(
     model: nn.Module,
     sample: Inputs | None = None,
@@ -48,7 +55,7 @@ def convert(
     keep: str | Iterable[str] = (),
     readout: str | Iterable[str] | None = None,
     report: bool = False,
-) -> Any:
+) -> nn.Module | tuple[nn.Module, ConversionReport]:
     """A copy of ``model`` with few-spikes neurons in place of LIF-like neurons and ReLUs.
 
     The copy is called exactly as the model was. Layers are named as in ``named_modules()``, and a
@@ -68,16 +75,21 @@ def convert(
     Warns:
         MemoryLossWarning: If neurons with memory were replaced, unless the sample shows that the
             model only repeats a still input.
+
+    Example:
+        >>> model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
+        >>> crest.convert(model, steps=4)[1]
+        FSN(steps=4, alpha=3)
     """
     steps_of = {"": _DEFAULT_STEPS, **steps} if isinstance(steps, Mapping) else {"": steps}
     for count in steps_of.values():
-        quantum_of(count, alpha)
+        check_settings(count, alpha)
     names = {module: name for name, module in model.named_modules()}
     reasons = _reasons_to_leave(model, _named(model, "keep", keep))
     new: dict[nn.Module, FSN] = {}
     for prefix in sorted(steps_of, key=len):
-        for module in _named(model, "steps", prefix):
-            if replacements.is_candidate(module) and module not in reasons:
+        for module in _candidates(_named(model, "steps", prefix)):
+            if module not in reasons:
                 neuron = replacements.replacement(module, steps_of[prefix], alpha, learn_alpha)
                 new[module] = neuron.train(module.training)
     converted = copy_with(model, new)
@@ -86,9 +98,11 @@ def convert(
     notes = [_MEMORY_LOST] if with_memory else []
     if sample is not None:
         calibrators = [Calibrator(new[old], replacements.ceiling(old)) for old in new]
-        seen = Rehearsal(converted, sample, calibrators)
-        final = [old for old in with_memory if new[old] in seen.final_neurons and old is not model]
-        if with_memory and seen.repeats_still_input and not any(map(is_host_neuron, reasons)):
+        rehearsal = Rehearsal(converted, sample, calibrators)
+        final = [old for old in with_memory if new[old] in rehearsal.final_neurons]
+        final = [old for old in final if old is not model]  # a lone neuron is meant to fire
+        keeps_memory = any(map(is_host_neuron, reasons))
+        if with_memory and rehearsal.repeats_still_input and not keeps_memory:
             notes = [_RUN_ONCE]
     else:
         last, runs_last = defined_last(model)
@@ -96,7 +110,9 @@ def convert(
         if final and not runs_last and readout is None:
             notes.append(_READOUT_UNCLEAR.format(names[final.pop()]))
             warnings.warn(notes[-1], stacklevel=_CALLER)
-    for module in final if readout is None else _named(model, "readout", readout):
+    if readout is not None:
+        final = _named(model, "readout", readout)
+    for module in final:
         if module in new:
             new[module].become_readout()
     if _MEMORY_LOST in notes:
@@ -118,13 +134,15 @@ def _named(model: nn.Module, argument: str, names: str | Iterable[str]) -> list[
     return modules
 
 
+def _candidates(modules: Iterable[nn.Module]) -> list[nn.Module]:
+    return [module for module in modules if replacements.is_candidate(module)]
+
+
 def _reasons_to_leave(model: nn.Module, kept: list[nn.Module]) -> dict[nn.Module, str]:
-    reasons = dict.fromkeys(filter(replacements.is_candidate, kept), "named in keep")
-    for module in filter(replacements.is_candidate, model.modules()):
+    reasons = dict.fromkeys(_candidates(kept), "named in keep")
+    for module in _candidates(model.modules()):
         if module not in reasons and (reason := replacements.obstacle(module)):
-            reasons.update(
-                dict.fromkeys(filter(replacements.is_candidate, module.modules()), reason)
-            )
+            reasons.update(dict.fromkeys(_candidates(module.modules()), reason))
     return reasons
 
 

@@ -1,32 +1,31 @@
 """Copying a model that may be in the middle of a run."""
 
 import copy
-import sys
-from typing import Any
+from collections.abc import Mapping
 
-from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch import nn
 
+from crest_plugin.inspection import snntorch_internals
+from crest_plugin.inspection.graph import tensors_in
 from crest_plugin.inspection.hosts import lineage
 from crest_plugin.nn.fsn import FSN
 
 
-def copy_with(model: nn.Module, substitutes: dict[nn.Module, Any]) -> nn.Module:
+def copy_with(model: nn.Module, substitutes: Mapping[nn.Module, nn.Module]) -> nn.Module:
     """A deep copy in which every reference to a substituted module leads to its substitute.
 
     The copy is a new object, so ``reset_net``'s cached list of modules cannot be stale for it.
     """
-    memo: dict[int, Any] = {id(module): new for module, new in substitutes.items()}
+    memo: dict[int, object] = {id(module): new for module, new in substitutes.items()}
     for module in model.modules():
         # Potentials left by a training step are part of a graph, which deepcopy refuses.
-        for state in tree_leaves(vars(module)):
-            if isinstance(state, Tensor) and not state.is_leaf:
+        for state in tensors_in(vars(module)):
+            if not state.is_leaf:
                 memo[id(state)] = state.detach().clone()
     copied = copy.deepcopy(model, memo)
     for module in copied.modules():
-        # snnTorch resets the neurons in this list, which only their constructor adds to.
         if "snntorch.SpikingNeuron" in lineage(module):
-            sys.modules["snntorch"].SpikingNeuron.instances.append(module)
+            snntorch_internals.enlist(module)
     _keep_activations_in_use(model, copied)
     return copied
 
@@ -35,7 +34,7 @@ def _keep_activations_in_use(model: nn.Module, copied: nn.Module) -> None:
     """Stop torch's transformer layers from running a ReLU of their own instead."""
     originals = dict(model.named_modules())
     for name, module in copied.named_modules():
-        activation = module._modules.get("activation")
+        activation = dict(module.named_children()).get("activation")
         if isinstance(module, nn.TransformerDecoderLayer) and activation is not None:
             # Copying sets this attribute to F.relu unless it is there, which hides the module.
             in_use = getattr(originals.get(name), "activation", None)

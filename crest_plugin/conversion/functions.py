@@ -22,9 +22,13 @@ def activation_functions(module: nn.Module) -> list[str]:
         if inspect.isfunction(member) and name != "__init__"
     ]
     named = {name for method in methods for name in _names_in(method.__code__)}
-    used = {name for name in named if name not in module._modules}
+    used = {name for name in named if not _is_layer(module, name)}
     used |= {getattr(f, "__name__", "") for f in vars(module).values() if inspect.isroutine(f)}
     return [name for name in _ACTIVATIONS if name in used or f"{name}_" in used]
+
+
+def _is_layer(module: nn.Module, name: str) -> bool:
+    return name.rstrip("_") in _ACTIVATIONS and isinstance(getattr(module, name, None), nn.Module)
 
 
 def _wraps_no_function(wrapper: Any) -> bool:

@@ -1,15 +1,14 @@
 """Finding a network's final neurons: those whose spikes reach its output and no further layer."""
 
-import re
-from collections.abc import Iterable
+from collections import Counter
+from itertools import groupby
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 from crest_plugin.conversion.replacements import is_candidate
+from crest_plugin.inspection.graph import count_readers
 from crest_plugin.nn import synapse
 
 
@@ -19,7 +18,7 @@ class DataFlow(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.sources: dict[Any, nn.Module] = {}
-        self.consumed: set[Any] = set()
+        self.consumed: Counter[Any] = Counter()
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -30,7 +29,7 @@ class DataFlow(TorchFunctionMode):
 
     def consume(self, tensors: Any) -> None:
         """Note that a layer or a neuron read these."""
-        _walk(tensors, self.consumed)
+        count_readers(tensors, self.consumed)
 
     def mark(self, neuron: nn.Module, spikes: Tensor) -> Tensor:
         """The same spikes, traceable to ``neuron``."""
@@ -40,19 +39,9 @@ class DataFlow(TorchFunctionMode):
 
     def final_neurons(self, outputs: Any) -> set[nn.Module]:
         """The neurons that feed the model's ``outputs`` and nothing else."""
-        reached = _walk(outputs, set())
+        reached = count_readers(outputs, Counter())
         feeding = {neuron for node, neuron in self.sources.items() if node in reached}
         return feeding - {neuron for node, neuron in self.sources.items() if node in self.consumed}
-
-
-def _walk(tensors: Any, seen: set[Any]) -> set[Any]:
-    pending = [leaf.grad_fn for leaf in tree_leaves(tensors) if isinstance(leaf, torch.Tensor)]
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            pending += [earlier for earlier, _ in node.next_functions]
-    return seen
 
 
 def defined_last(model: nn.Module) -> tuple[nn.Module | None, bool]:
@@ -61,17 +50,15 @@ def defined_last(model: nn.Module) -> tuple[nn.Module | None, bool]:
     It does when the neuron ends a ``Sequential``, or pairs off with the layers before it as in
     ``fc1, lif1, fc2, lif2`` or ``fc1, fc2, lif1, lif2``. In ``fc1, fc2, lif`` it may run between.
     """
-    parts = [m for m in _in_order(model) if is_candidate(m) or _has_weights(m)]
-    kinds = "".join("n" if is_candidate(part) else "w" for part in parts)
-    ending = re.search("(w+)(n+)$", kinds)
-    if not ending:
+    modules = [module for _, module in model.named_modules(remove_duplicate=False)]
+    layers = [module for module in modules if is_candidate(module) or _has_weights(module)]
+    runs = [list(run) for _, run in groupby(layers, is_candidate)]  # weights and neurons in turn
+    if len(runs) < 2 or not is_candidate(layers[-1]):
         return None, False
-    last, paired = parts[-1], len(ending[2]) >= len(ending[1])
-    return last, parts.count(last) == 1 and (paired or _ends_sequence(model, last))
-
-
-def _in_order(model: nn.Module) -> Iterable[nn.Module]:
-    return (module for _, module in model.named_modules(remove_duplicate=False))
+    weighted, neurons = runs[-2:]
+    last = neurons[-1]
+    is_paired = len(neurons) >= len(weighted)
+    return last, layers.count(last) == 1 and (is_paired or _ends_sequence(model, last))
 
 
 def _has_weights(module: nn.Module) -> bool:

@@ -34,9 +34,7 @@ class Rehearsal:
         self.repeats_still_input = True
         self._calibrators: dict[nn.Module, Calibrator] = {c.neuron: c for c in calibrators}
         buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
-        with ExitStack() as undo:
-            for context in (uncompiled(), forked_random_state(model), torch.enable_grad()):
-                undo.enter_context(context)
+        with uncompiled(), forked_random_state(model), torch.enable_grad(), ExitStack() as undo:
             for module in model.modules():
                 if isinstance(module, FSN) or is_host_neuron(module):
                     hook = module.register_forward_pre_hook(self._before_neuron, with_kwargs=True)
@@ -63,9 +61,8 @@ class Rehearsal:
         potential = current.detach()
         if self._first_neuron in (None, neuron):
             self._first_neuron = neuron
-            self._first_inputs += (
-                potential.clone() if is_multi_step(neuron) else [potential.clone()]
-            )
+            steps = potential if is_multi_step(neuron) else potential[None]
+            self._first_inputs.extend(steps.clone())
         if neuron in self._calibrators:
             self._calibrators[neuron].observe(potential)
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from crest_plugin.inspection.hosts import is_host_neuron, lineage
+from crest_plugin.inspection.hosts import is_host_neuron, lineage, package_of
 from crest_plugin.nn.fsn import FSN
 
 RELUS = (nn.ReLU, nn.ReLU6)
@@ -50,7 +50,7 @@ def obstacle(module: nn.Module) -> str | None:
         if method in vars(module):
             return f"its {method} was replaced, so what it gives is unknown"
         owner = _owner(module, method)
-        if owner and owner.__name__ not in _KNOWN_FIRING.get(_package(owner), ()):
+        if owner and owner.__name__ not in _KNOWN_FIRING.get(package_of(owner), ()):
             return f"{owner.__name__} has a {method} of its own, so what it gives is unknown"
     is_node = lineage(module) & {"spikingjelly.BaseNode", "spikingjelly.SimpleBaseNode"}
     if isinstance(module, RELUS) or is_node or _currents(module) is not None:
@@ -58,7 +58,7 @@ def obstacle(module: nn.Module) -> str | None:
     return "it is not a LIF-like neuron with the usual inputs and outputs"
 
 
-def replacement(module: Any, steps: int, alpha: float, learn_alpha: bool) -> FSN:
+def replacement(module: nn.Module, steps: int, alpha: float, learn_alpha: bool) -> FSN:
     """The few-spikes neuron that is called and read as ``module`` is, and loads its checkpoints."""
     settings: dict[str, Any] = {"steps": steps, "learn_alpha": learn_alpha}
     if isinstance(module, RELUS):
@@ -72,14 +72,14 @@ def replacement(module: Any, steps: int, alpha: float, learn_alpha: bool) -> FSN
     return neuron
 
 
-def _host_replacement(module: Any, settings: dict[str, Any]) -> FSN:
+def _host_replacement(module: nn.Module, settings: dict[str, Any]) -> FSN:
     currents = _currents(module)
-    neuron: Any
+    neuron: Any  # the hosts are imported only when needed
     if currents is None:
         from crest_plugin.spikingjelly import FSNode
 
         store_v_seq = getattr(module, "store_v_seq", False)
-        neuron = FSNode(step_mode=module.step_mode, store_v_seq=store_v_seq, **settings)
+        neuron = FSNode(step_mode=str(module.step_mode), store_v_seq=store_v_seq, **settings)
     else:
         from crest_plugin.snntorch import FewSpike, SynapticFewSpike
 
@@ -111,7 +111,3 @@ def _has_negative_spikes(module: nn.Module) -> bool:
 def _owner(module: nn.Module, method: str) -> type | None:
     """The class whose version of ``method`` the module uses."""
     return next((cls for cls in type(module).__mro__ if method in vars(cls)), None)
-
-
-def _package(cls: type) -> str:
-    return cls.__module__.partition(".")[0]

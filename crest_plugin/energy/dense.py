@@ -2,38 +2,48 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from fnmatch import translate
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
-_MOVES = re.compile(
-    r"cat|stack|clone|copy|unsafe_\w+|index(_select|_put|_fill)?|gather|embedding"
-    r"|repeat\w*|flip|roll|\w*pad(\dd|_nd)|\w+shuffle|upsample_nearest\w+|local_scalar_dense|fill"
-    r"|zero|arange|(new_)?(empty|zeros|ones|full|randn?)\w*|scalar_tensor|(un)?squeeze|t|transpose"
-    r"|resize\w*|set|as_strided|\w+_copy|eye"
-    r"|assert_\w+|rot90|detach|tri[lu]_indices|\w+_window|is_\w+|record_stream"
+from crest_plugin.inspection.graph import tensors_in
+from crest_plugin.torch_internals import (
+    DisableTorchFunction,
+    TorchDispatchMode,
+    is_composite,
+    run_composite,
 )
-_ADDITIONS = re.compile(
-    r"(index_)?add|r?sub|neg|abs|sum|mean|cumsum|(a|arg)?(max|min)(imum)?|clamp\w*|\w*pool\w*"
-    r"|[gl][te]|eq|ne"
+
+
+def _any_of(names: str) -> re.Pattern[str]:
+    """Matches each of the names, in which * stands for anything and ? for one character."""
+    return re.compile("|".join(map(translate, names.split())))
+
+
+_MOVES = _any_of(
+    "cat stack clone copy *_copy unsafe_* index index_select index_put index_fill gather embedding "
+    "repeat* flip roll rot90 *pad?d *pad_nd *shuffle upsample_nearest* local_scalar_dense fill "
+    "zero arange empty* zeros* ones* full* rand* new_empty* new_zeros* new_ones new_full eye "
+    "scalar_tensor squeeze unsqueeze t transpose resize* set as_strided assert_* detach "
+    "tril_indices triu_indices *_window is_* record_stream"
+)
+_ADDITIONS = _any_of(
+    "add index_add sub rsub neg abs sum mean cumsum max min amax amin argmax argmin maximum "
+    "minimum clamp* *pool* gt ge lt le eq ne"
 )
 # Beside those that torch tags as pointwise, these do about as much work as they have elements.
-_ONE_AN_ELEMENT = re.compile(
-    r"\w*softmax|\w*(batch|layer|group|rms|vector)_norm\w*|norm|weight_norm\w*|(var|std)(_mean)?"
-    r"|all|any|aminmax|equal|(cum)?prod|cum(max|min)|logsumexp|nansum|count_nonzero|nonzero"
-    r"|sort|topk|\w*median|kthvalue|unique\w*|bincount|histc|bucketize|searchsorted|isin"
-    r"|upsample_\w+|grid_sampler_\dd|im2col|col2im|\w*scatter\w*|masked_\w+|index_reduce|take|put"
-    r"|tri[lu]|diag\w*|trace|linspace|bernoulli|normal|uniform|poisson|exponential|multinomial"
-    r"|\w*dropout|embedding_bag\w*|floor_divide|where|complex|polar|\w*loss\w*|fake_quantize\w+"
-    r"|\w*elu\w*|glu|hard\w+|\w*shrink|softplus|threshold|log_sigmoid\w*|mish|silu"
-    r"|thnn_fused_\w+_cell|nested_\w+|allclose|mode|logcumsumexp|binary_cross_entropy\w*"
-    r"|affine_grid_generator|binomial"
+_ONE_AN_ELEMENT = _any_of(
+    "*softmax *batch_norm* *layer_norm* *group_norm* *rms_norm* *vector_norm* norm weight_norm* "
+    "var std var_mean std_mean all any aminmax equal prod cumprod cummax cummin logsumexp nansum "
+    "count_nonzero nonzero sort topk *median kthvalue unique* bincount histc bucketize isin "
+    "searchsorted upsample_* grid_sampler_?d im2col col2im *scatter* masked_* index_reduce take "
+    "put tril triu diag* trace linspace bernoulli normal uniform poisson exponential multinomial "
+    "*dropout embedding_bag* floor_divide where complex polar *loss* fake_quantize* *elu* glu "
+    "hard* *shrink softplus threshold log_sigmoid* mish silu thnn_fused_*_cell nested_* allclose "
+    "mode logcumsumexp binary_cross_entropy* affine_grid_generator binomial"
 )
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+# Where a recurrent layer's weights are among its arguments.
 _RECURRENT_WEIGHTS: dict[str, Any] = {
     "mkldnn_rnn_layer": slice(1, 3),
     "cudnn_rnn": 1,
@@ -69,10 +79,10 @@ class DenseOperations(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        with torch._C.DisableTorchFunction():  # or the meter would take this for a new call
-            if _is_composite(func):
+        with DisableTorchFunction():  # or the meter would take this for a new call
+            if is_composite(func):
                 with self:  # torch takes these apart before they get here, except in inference mode
-                    return func._op_dk(_COMPOSITE, *args, **(kwargs or {}))
+                    return run_composite(func, *args, **(kwargs or {}))
             result = func(*args, **(kwargs or {}))
             self._count(func, args, result)
         return result
@@ -83,8 +93,7 @@ class DenseOperations(TorchDispatchMode):
         imports_array = name == "lift_fresh" and result.numel() > 1
         if is_aten and (func.is_view or _MOVES.fullmatch(name)) and not imports_array:
             return
-        tensors = [leaf for leaf in tree_leaves((args, result)) if isinstance(leaf, Tensor)]
-        elements = max((tensor.numel() for tensor in tensors), default=0)
+        elements = max((tensor.numel() for tensor in tensors_in((args, result))), default=0)
         if not elements:
             return
         self._work = work = self._work or DenseWork()
@@ -100,13 +109,6 @@ class DenseOperations(TorchDispatchMode):
             work.multiplications += elements
         else:
             work.uncountable = func.name()
-
-
-@cache
-def _is_composite(func: Any) -> bool:
-    # func.has_kernel_for_dispatch_key also counts kernels written in Python, which _op_dk lacks.
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-    return func.namespace == "aten" and has_kernel(func.name(), _COMPOSITE)
 
 
 def _macs(name: str, args: tuple[Any, ...], result: Any) -> int | None:

@@ -6,10 +6,12 @@ from weakref import ref
 
 from torch import Tensor, nn
 
+from crest_plugin.torch_internals import write_count
+
 
 class _Entry(NamedTuple):
     tensor: ref[Tensor]  # its id may pass to another tensor
-    version: int
+    writes: int
     is_weight: bool
 
 
@@ -29,7 +31,9 @@ class FixedTensors:
 
     def __contains__(self, tensor: Tensor) -> bool:
         entry = self._entries.get(id(tensor))
-        return entry is not None and entry.tensor() is tensor and entry.version == _version(tensor)
+        return (
+            entry is not None and entry.tensor() is tensor and entry.writes == write_count(tensor)
+        )
 
     def is_weight(self, tensor: Tensor) -> bool:
         """Whether the tensor is fixed, and derives from a parameter."""
@@ -38,13 +42,9 @@ class FixedTensors:
     def add(self, tensors: Iterable[Tensor], is_weight: bool) -> None:
         """Take these as fixed, until something else writes to them."""
         for tensor in tensors:
-            self._entries[id(tensor)] = _Entry(ref(tensor), _version(tensor), is_weight)
+            self._entries[id(tensor)] = _Entry(ref(tensor), write_count(tensor), is_weight)
 
     def discard(self, tensors: Iterable[Tensor]) -> None:
         """Take these as depending on the input."""
         for tensor in tensors:
             self._entries.pop(id(tensor), None)
-
-
-def _version(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _pop_mode, _push_mode
 
 from crest_plugin.energy import costs
 from crest_plugin.energy.dense import DenseOperations, DenseWork
@@ -28,11 +27,12 @@ from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_mode import emitting
 from crest_plugin.nn.spike_tensor import carry, synapses_of, trains_of
 from crest_plugin.nn.spike_trains import Train
+from crest_plugin.torch_internals import DisableTorchFunction, pop_dispatch_mode, push_dispatch_mode
 
 # A ReLU only tests a sign.
 _FREE = frozenset({"relu", "relu_", "relu6", "hardtanh"})
-_QUESTIONS = frozenset({"size", "dim", "numel", "stride", "is_floating_point", "__len__"})
-_EXPORTS = frozenset({"numpy", "__array__", "tolist", "__dlpack__"})
+_SHAPE_QUERIES = frozenset({"size", "dim", "numel", "stride", "is_floating_point", "__len__"})
+_WAYS_OUT_OF_TORCH = frozenset({"numpy", "__array__", "tolist", "__dlpack__"})
 _MOST_UNARY_SPIKES = 16  # an integer LIF neuron's output n stands for n spikes
 
 
@@ -79,8 +79,10 @@ class Meter(TorchFunctionMode):
     @contextmanager
     def counting(self, sample_counter: SampleCounter) -> Iterator[None]:
         """Count one run of the model, on spikes."""
-        self._sample_counter, self._fixed = sample_counter, FixedTensors(self.model)
-        self._running, self._has_exported = [self.model], False
+        self._sample_counter = sample_counter
+        self._fixed = FixedTensors(self.model)
+        self._running = [self.model]
+        self._has_left_torch = False
         with ExitStack() as undo:
             for module in self.modules:
                 undo.enter_context(module.register_forward_pre_hook(self._enter, with_kwargs=True))
@@ -98,7 +100,7 @@ class Meter(TorchFunctionMode):
         module, name = self._running[-1], getattr(func, "__name__", "")
         if not all(issubclass(kind, Tensor) for kind in types):
             return NotImplemented  # a wrapper such as Brevitas's calls again, with tensors
-        if name in _QUESTIONS or module in self.fsns:
+        if name in _SHAPE_QUERIES or module in self.fsns:
             return func(*args, **kwargs)
         was_watching = self._is_dense_watching
         try:
@@ -111,21 +113,21 @@ class Meter(TorchFunctionMode):
         if module in self._plain_neurons and not synapses:
             return func(*args, **kwargs)
         self._book_dense()  # what ran since the last function
-        operands = _tensors_in([*args, *kwargs.values()])
-        with torch._C.DisableTorchFunction():
+        operands = _flat_tensors([*args, *kwargs.values()])
+        with DisableTorchFunction():
             self._sample_counter.see_function(name, args, kwargs)
             is_fixed = bool(operands) and all(operand in self._fixed for operand in operands)
             is_weight = is_fixed and any(map(self._fixed.is_weight, operands))
             # Weights times a stored tensor may be a recurrent layer's work on its state.
             is_fixed = is_fixed and (not synapses or self._fixed.is_weight(synapses.value))
-        self._has_exported |= name in _EXPORTS and not is_fixed
+        self._has_left_torch |= name in _WAYS_OUT_OF_TORCH and not is_fixed
         is_folded = name == "batch_norm" and not kwargs.get("training")
         self._watch_dense(not (is_fixed or is_folded or synapses or name in _FREE))
         result = func(*args, **kwargs)
         self._watch_dense(False)
 
-        results = _tensors_in([result])
-        with torch._C.DisableTorchFunction():
+        results = _flat_tensors([result])
+        with DisableTorchFunction():
             if is_fixed or (not operands and _is_constant(name, results)):
                 self._fixed.add(results, is_weight)
             elif name != "__get__":
@@ -140,9 +142,9 @@ class Meter(TorchFunctionMode):
     def _watch_dense(self, watch: bool) -> None:
         """Switch ``DenseOperations`` on or off. It slows what it sees, and bars our kernels."""
         if watch and not self._is_dense_watching:
-            _push_mode(self._dense)
+            push_dispatch_mode(self._dense)
         elif self._is_dense_watching and not watch:
-            _pop_mode()
+            pop_dispatch_mode()
         self._is_dense_watching = watch
 
     def _book_dense(self) -> None:
@@ -156,7 +158,7 @@ class Meter(TorchFunctionMode):
             if "quantize" in work.uncountable:
                 remedy = "profile the model before quantising it"
             raise self._refusal(module, f"runs {work.uncountable}, of unknown cost", remedy)
-        if work.imports_array and self._has_exported:
+        if work.imports_array and self._has_left_torch:
             raise self._refusal(module, "computes outside torch", "move that out of the model")
         if work.macs or work.additions or work.multiplications:
             tally = self.tallies[module]
@@ -172,8 +174,9 @@ class Meter(TorchFunctionMode):
 
     def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         self._book_dense()
-        if isinstance(given := input_in(args, kwargs), Tensor):
-            with torch._C.DisableTorchFunction():
+        given = input_in(args, kwargs)
+        if isinstance(given, Tensor):
+            with DisableTorchFunction():
                 is_neuron = module in self.fsns or module in self.lifs
                 self._sample_counter.see_layer(module, given, is_neuron)
         # A neuron's parts, such as its surrogate function, belong to the neuron's update.
@@ -184,8 +187,8 @@ class Meter(TorchFunctionMode):
         self._watch_dense(False)
         self._book_dense()
         self._running.pop()
-        sample_dims = 1 + is_multi_step(module)
-        with torch._C.DisableTorchFunction():
+        sample_dims = 2 if is_multi_step(module) else 1
+        with DisableTorchFunction():
             if module in self.fsns:
                 self._count_fsn(module, spikes_in(output), sample_dims)
             elif module in self.lifs:
@@ -217,21 +220,25 @@ class Meter(TorchFunctionMode):
             return spikes
         tally.note_activity(counts, 1, sample_dims)
         most = max(1, int(counts.max()))
-        return carry(spikes, tuple(Train((counts > n).byte(), 1, 1.0, True) for n in range(most)))
+        trains = [Train((counts > n).byte(), 1, 1.0, from_lif=True) for n in range(most)]
+        return carry(spikes, tuple(trains))
 
 
 def _has_matrices(neuron: nn.Module) -> bool:
     return any(weight.ndim > 1 for weight in neuron.parameters())
 
 
-def _tensors_in(values: Iterable[Any]) -> list[Tensor]:
-    """The tensors among a torch function's arguments or results, some of which may be lists."""
+def _flat_tensors(values: Iterable[Any]) -> list[Tensor]:
+    """The tensors among a torch function's arguments or results, some of which may be lists.
+
+    It runs twice for each function, and ``tensors_in`` takes several times as long.
+    """
     tensors = []
     for value in values:
         if isinstance(value, Tensor):
             tensors.append(value)
         elif isinstance(value, list | tuple):
-            tensors += _tensors_in(value)
+            tensors += _flat_tensors(value)
     return tensors
 
 

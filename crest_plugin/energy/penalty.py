@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from crest_plugin import torch_internals
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.hosts import input_in
-from crest_plugin.nn import recomputation
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_tensor import plain
 
@@ -16,11 +16,14 @@ from crest_plugin.nn.spike_tensor import plain
 class FiringRate:
     """Measures the firing rate of a model's few-spikes neurons inside a ``with`` block.
 
-    Example::
+    Add a multiple of ``value`` to the loss, and training gives up some accuracy for fewer spikes.
 
-        with crest.FiringRate(model) as rate:
-            scores = model(frames)
-        loss = cross_entropy(scores, labels) + 1.0 * rate.value
+    Example:
+        >>> model = crest.FSN(steps=2, alpha=2.0)
+        >>> with crest.FiringRate(model) as rate:
+        ...     values = model(torch.tensor([0.0, 1.5]))
+        >>> rate.value
+        tensor(0.5000)
     """
 
     def __init__(self, model: nn.Module) -> None:
@@ -45,13 +48,13 @@ class FiringRate:
             raise InputError("no few-spikes neuron ran inside the `with FiringRate(model)` block")
         return torch.stack(self._spikes).sum() / self._slots
 
-    def _count(self, neuron: Any, args: Any, kwargs: Any) -> None:
-        if recomputation.is_second_run():
+    def _count(self, neuron: FSN, args: Any, kwargs: Any) -> None:
+        if torch_internals.is_in_backward_pass():  # a checkpoint's second run
             return
         potential = input_in(args, kwargs)
-        if recomputation.is_reentrant_first_run():
+        if torch_internals.is_in_autograd_function():
             total = _total_in_reentrant_checkpoint(neuron, potential)
-        elif recomputation.is_saving_watched():
+        elif torch_internals.is_saving_watched():
             # A checkpoint's second run does not count, so it must not see what this one saves.
             with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
                 total = _total(neuron, potential)
@@ -67,7 +70,7 @@ def _total(neuron: FSN, potential: Tensor) -> Tensor:
 
 def _total_in_reentrant_checkpoint(neuron: FSN, potential: Tensor) -> Tensor:
     """Such a checkpoint records no graph, so only its own inputs can be given a gradient."""
-    is_view_made_inside = potential._is_view() and potential.grad_fn is None
+    is_view_made_inside = torch_internals.is_view(potential) and potential.grad_fn is None
     if potential.requires_grad and not is_view_made_inside:
         with torch.enable_grad():
             return _total(neuron, potential)

@@ -1,7 +1,6 @@
 """``crest.profile``."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from crest_plugin.energy.report import LayerProfile, Profile, Work
 from crest_plugin.energy.samples import SampleCounter
 from crest_plugin.energy.tally import Tally
 from crest_plugin.inspection.hosts import fresh_state
-from crest_plugin.inspection.inputs import Inputs, calls, forked_random_state
+from crest_plugin.inspection.inputs import Inputs, calls, evaluating, forked_random_state
 from crest_plugin.nn.spike_mode import plain_outputs, uncompiled
 
 
@@ -39,13 +38,15 @@ def profile(
     Raises:
         ValueError: If the model does work that cannot be counted, as quantised and TorchScript
             layers do, or if it leaves open which dimension counts samples.
+
+    Example:
+        >>> model = nn.Sequential(crest.FSN(steps=2, alpha=2.0), nn.Linear(2, 10))
+        >>> report = crest.profile(model, torch.tensor([[0.5, 1.5]]))  # three spikes
+        >>> report.accumulates, report.macs
+        (30.0, 0.0)
     """
     meter, samples = Meter(model), 0
-    with ExitStack() as undo:
-        undo.enter_context(uncompiled())
-        for module in meter.modules:
-            undo.callback(vars(module).update, training=module.training)
-        model.eval()
+    with uncompiled(), evaluating(model):
         for arguments in calls(model, x):
             sample_counter = SampleCounter(arguments)
             if meter.fsns:

@@ -73,10 +73,9 @@ class Profile(Tabular, Work):
     def table(self) -> TextTable:
         rows = [_HEADER]
         for layer in self.layers:
-            shares = map(
-                _percent, (layer.firing_rate, layer.saturated, layer.dead, layer.agreement)
-            )
-            rows.append([layer.name or "(model)", layer.type, *shares, *layer._cells()])
+            shares = (layer.firing_rate, layer.saturated, layer.dead, layer.agreement)
+            name = layer.name or "(model)"
+            rows.append([name, layer.type, *map(_percent, shares), *layer._cells()])
         rows.append(["Total", "", _percent(self.firing_rate), "", "", "", *self._cells()])
         notes = [
             f"Per sample, over {self.samples:,} samples. Estimated from operation counts:",

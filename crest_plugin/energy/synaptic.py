@@ -18,7 +18,7 @@ def count_synapses(synapses: Synapses, result: Tensor, tally: Tally, in_lif_netw
     if not operations:
         return
     if not trains and _is_binary(value):  # spikes from outside, such as a rate-coded input
-        trains = (Train(value.to(torch.uint8), 1, 1.0, in_lif_network),)
+        trains = (Train(value.to(torch.uint8), 1, 1.0, from_lif=in_lif_network),)
     if not trains:
         tally.macs += operations
         tally.paper_energy_mj += costs.paper_ann_mj(operations)

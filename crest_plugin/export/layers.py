@@ -4,6 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from crest_plugin.nn.few_spikes import quantum_of
+from crest_plugin.torch_internals import BatchNorm, paddings
+
+Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
 
 DOMAIN = "crest"
 _WEIGHT_LIMIT = 127
@@ -35,17 +41,23 @@ class IntegerSynapses(nn.Module):
     divisor: Tensor
 
     def __init__(
-        self, layer: Any, norm: Any, quantum: float, top: int, next_quantum: float | None
+        self,
+        layer: nn.Linear | Convolution,
+        norm: BatchNorm | None,
+        quantum: float,
+        top: int,
+        next_quantum: float | None,
     ) -> None:
         super().__init__()
         self.quantum, self.top, self.next_quantum = quantum, top, next_quantum or 0.0
         self.geometry = {} if isinstance(layer, nn.Linear) else _geometry(layer)
         weight, bias = _folded(layer, norm)
-        weight *= quantum
+        weight = weight * quantum
         unit = (weight.flatten(1).abs().amax(1) / _WEIGHT_LIMIT).maximum(bias.abs() / _BIAS_LIMIT)
         unit = unit.clamp(min=torch.finfo(torch.float32).tiny)
-        divisor = ((self.next_quantum / unit - 1) // 2 * 2 + 1).clamp(max=_GREATEST_DIVISOR)
-        divisor *= (divisor >= _LEAST_DIVISOR) & bool(top)
+        odd = (self.next_quantum / unit - 1) // 2 * 2 + 1
+        divisor = odd.clamp(max=_GREATEST_DIVISOR)
+        divisor = torch.where((divisor >= _LEAST_DIVISOR) & (top > 0), divisor, 0)
         unit = torch.where(divisor > 0, self.next_quantum / divisor, unit).float()
         per_channel = unit.view(-1, *[1] * (weight.ndim - 1))
         self.register_buffer("weight", (weight / per_channel).round().to(torch.int8))
@@ -55,9 +67,9 @@ class IntegerSynapses(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Potentials, which are the same on values and on spikes."""
-        extra = x.ndim - self.weight.ndim if self.geometry else 0  # SpikingJelly's time
-        if extra > 0:
-            return self.forward(x.flatten(0, extra)).unflatten(0, x.shape[: extra + 1])
+        time_axes = x.ndim - self.weight.ndim if self.geometry else 0  # SpikingJelly's time
+        if time_axes > 0:
+            return self.forward(x.flatten(0, time_axes)).unflatten(0, x.shape[: time_axes + 1])
         if torch.onnx.is_in_onnx_export():
             inputs = (x, self.weight, self.bias, self.unit, self.divisor)
             settings = {"quantum": self.quantum, "top": self.top, "next": self.next_quantum}
@@ -83,24 +95,30 @@ class IntegerSynapses(nn.Module):
 
 def traced_neuron(u: Tensor, steps: int, alpha: float) -> Tensor:
     """A few-spikes neuron as one node."""
-    settings = {"quantum": alpha / 2**steps, "top": 2**steps - 1}
+    settings = {"quantum": quantum_of(steps, alpha), "top": 2**steps - 1}
     return torch.onnx.ops.symbolic(
         f"{DOMAIN}::Neuron", (u,), settings, dtype=u.dtype, shape=u.shape, version=1
     )
 
 
-def _geometry(conv: Any) -> dict[str, Any]:
-    padding = conv._reversed_padding_repeated_twice[::-2]  # also where it was given as "same"
-    sizes = {"strides": conv.stride, "pads": padding, "dilations": conv.dilation}
-    return {name: list(size) for name, size in sizes.items()} | {"group": conv.groups}
+def _geometry(conv: Convolution) -> dict[str, Any]:
+    padding, _ = paddings(conv)
+    return {
+        "strides": list(conv.stride),
+        "pads": padding,
+        "dilations": list(conv.dilation),
+        "group": conv.groups,
+    }
 
 
-@torch.no_grad()
-def _folded(layer: Any, norm: Any) -> tuple[Tensor, Tensor]:
-    weight = layer.weight.double().clone()
-    bias = weight.new_zeros(len(weight)) if layer.bias is None else layer.bias.double()
+def _folded(layer: nn.Linear | Convolution, norm: BatchNorm | None) -> tuple[Tensor, Tensor]:
+    """The weight and bias in float64, with ``norm`` in them."""
+    weight = layer.weight.detach().double()
+    bias = weight.new_zeros(len(weight)) if layer.bias is None else layer.bias.detach().double()
     if norm is None:
         return weight, bias
-    gain = (norm.running_var.double() + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
-    bias = (bias - norm.running_mean) * gain + (norm.bias if norm.affine else 0)
-    return weight * gain.view(-1, *[1] * (weight.ndim - 1)), bias
+    assert norm.running_mean is not None
+    assert norm.running_var is not None
+    mean, variance = norm.running_mean.double(), norm.running_var.double()
+    # It serves linear layers too, and unlike fuse_linear_bn_weights also where affine=False.
+    return fuse_conv_bn_weights(weight, bias, mean, variance, norm.eps, norm.weight, norm.bias)

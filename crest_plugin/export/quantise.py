@@ -8,29 +8,32 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
 
 from crest_plugin.conversion.copying import copy_with
 from crest_plugin.errors import InputError
-from crest_plugin.export.layers import IntegerSynapses
+from crest_plugin.export.layers import Convolution, IntegerSynapses
+from crest_plugin.inspection.graph import count_readers
 from crest_plugin.inspection.hosts import is_host_neuron
+from crest_plugin.nn.few_spikes import quantum_of
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_mode import spiking
 from crest_plugin.nn.spike_tensor import trains_of
 from crest_plugin.tasks.segmentation.network import Segmenter
+from crest_plugin.torch_internals import BatchNorm, has_forward_hooks, paddings
 
-_SYNAPSES = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_Layer = nn.Linear | Convolution
 _HIGHEST_LEVEL = 127  # AVX2 sums two products of an input and a weight in 16 bits
 _ALPHA_BITS = 8
+_NOT_LEVELS = (1.0, 0)
 
 
 @dataclass
 class _Call:
     """One call of a layer with weights."""
 
-    levels: tuple[float, int]  # the input's quantum and highest level, or 1 and 0
+    levels: tuple[float, int]  # the input's quantum and highest level, or _NOT_LEVELS
     node: Any  # of its output in the autograd graph
-    norm: nn.Module | None = None  # that reads the output
+    norm: BatchNorm | None = None  # that reads the output
     next_quantum: float | None = None
 
 
@@ -43,26 +46,32 @@ def quantised(model: nn.Module, example: Tensor | None = None) -> nn.Module:
     Args:
         model: A network of few-spikes neurons.
         example: One input batch. A model from ``crest.load`` needs none.
+
+    Example:
+        >>> model = nn.Sequential(crest.FSN(), nn.Linear(4, 2))
+        >>> quantised(model, torch.rand(1, 4))[1].weight.dtype
+        torch.int8
     """
     _refuse_inexpressible(model)
     example = example_for(model, example)
     model = copy_with(model, {}).to("cpu", torch.float32).eval()
     for neuron in model.modules():
         if isinstance(neuron, FSN):
-            mantissa, exponent = math.frexp(neuron.alpha)
+            neuron.alpha = _shortened(neuron.alpha)
             neuron.log_gain = None
-            neuron.alpha = math.ldexp(round(mantissa * 2**_ALPHA_BITS), exponent - _ALPHA_BITS)
-    calls, norm_calls, readers = _rehearsed(model, example)
+    calls_of, norm_calls, readers = _rehearsed(model, example)
     substitutes: dict[nn.Module, nn.Module] = {}
-    for layer, own in calls.items():
+    for layer, calls in calls_of.items():
         # A layer that is called several times must be in the same place each time.
-        norms, levels = {call.norm for call in own}, {call.levels for call in own}
-        norm = norms.pop() if len(norms) == 1 else None
-        if norm and (norm_calls[norm] != len(own) or any(readers[c.node] != 1 for c in own)):
-            norm = None
-        quantum, top = levels.pop() if len(levels) == 1 else (1.0, 0)
-        substitutes[layer] = IntegerSynapses(layer, norm, quantum, top, own[0].next_quantum)
-        substitutes |= {norm: nn.Identity()} if norm else {}
+        first = calls[0]
+        is_read_by_norm_alone = all(c.norm is first.norm and readers[c.node] == 1 for c in calls)
+        norm = (
+            first.norm if is_read_by_norm_alone and norm_calls[first.norm] == len(calls) else None
+        )
+        quantum, top = first.levels if all(c.levels == first.levels for c in calls) else _NOT_LEVELS
+        substitutes[layer] = IntegerSynapses(layer, norm, quantum, top, first.next_quantum)
+        if norm is not None:
+            substitutes[norm] = nn.Identity()
     return copy_with(model, substitutes).requires_grad_(False).eval()
 
 
@@ -73,6 +82,12 @@ def example_for(model: Any, example: Tensor | None) -> Tensor:
     if not hasattr(model, "card"):
         raise InputError("this model is not from crest.load, so pass an example input")
     return torch.zeros(2, model.transform.n_channels, *model.transform.frame_size)
+
+
+def _shortened(number: float) -> float:
+    """The number rounded to ``_ALPHA_BITS`` significant bits."""
+    mantissa, exponent = math.frexp(number)
+    return math.ldexp(round(mantissa * 2**_ALPHA_BITS), exponent - _ALPHA_BITS)
 
 
 def _refuse_inexpressible(model: nn.Module) -> None:
@@ -86,65 +101,60 @@ def _refuse_inexpressible(model: nn.Module) -> None:
             raise InputError(f"{kind} has weights that are not finite; train it again")
 
 
-def _is_plain(module: nn.Module, kinds: Any) -> bool:
+def _is_plain(module: nn.Module) -> bool:
     """Whether it computes what torch's own layer does. SpikingJelly's only add a time axis."""
     owners = ("torch.nn.", "spikingjelly.activation_based.layer")
-    is_own = type(module).forward.__module__.startswith(owners)
-    padding = getattr(module, "_reversed_padding_repeated_twice", [])
-    is_zero_padded = getattr(module, "padding_mode", "zeros") == "zeros"
-    is_usual = is_own and is_zero_padded and padding[::2] == padding[1::2]
-    return isinstance(module, kinds) and is_usual and not module._forward_hooks
+    if not type(module).forward.__module__.startswith(owners) or has_forward_hooks(module):
+        return False
+    if isinstance(module, Convolution):
+        before, after = paddings(module)
+        return module.padding_mode == "zeros" and before == after
+    return True
 
 
 def _rehearsed(
     model: nn.Module, example: Tensor
-) -> tuple[dict[nn.Module, list[_Call]], Counter[nn.Module], Counter[Any]]:
+) -> tuple[dict[_Layer, list[_Call]], Counter[BatchNorm | None], Counter[Any]]:
     """Each layer's calls, the number of each BatchNorm's, and how often each output is read."""
-    calls: dict[nn.Module, list[_Call]] = defaultdict(list)
-    norm_calls: Counter[nn.Module] = Counter()
+    calls: dict[_Layer, list[_Call]] = defaultdict(list)
+    norm_calls: Counter[BatchNorm | None] = Counter()
     by_node: dict[Any, _Call] = {}
-    waiting: list[_Call] = []
+    waiting: list[_Call] = []  # for the next neuron
 
-    def after_layer(layer: nn.Module, inputs: Any, output: Tensor) -> None:
+    def after_layer(layer: _Layer, inputs: Any, output: Tensor) -> None:
         call = _Call(_levels_of(inputs[0]), output.grad_fn)
         calls[layer].append(call)
         waiting.append(call)
         if not isinstance(layer, nn.Linear) or output.ndim == 2:  # else channels are another axis
             by_node[call.node] = call
 
-    def before_norm(norm: Any, inputs: Any) -> None:
+    def before_norm(norm: BatchNorm, inputs: Any) -> None:
         norm_calls[norm] += 1
         if norm.running_mean is not None and (call := by_node.get(inputs[0].grad_fn)):
             call.norm = norm
 
-    def before_neuron(neuron: Any, inputs: Any) -> None:
+    def before_neuron(neuron: FSN, inputs: Any) -> None:
         while waiting and not neuron.output:
-            waiting.pop().next_quantum = neuron.alpha / 2**neuron.steps
+            waiting.pop().next_quantum = quantum_of(neuron.steps, neuron.alpha)
 
     with ExitStack() as undo:
         for module in model.modules():
-            if _is_plain(module, _SYNAPSES):
+            if isinstance(module, _Layer) and _is_plain(module):
                 undo.enter_context(module.register_forward_hook(after_layer))
-            elif _is_plain(module, nn.modules.batchnorm._BatchNorm):
+            elif isinstance(module, BatchNorm) and _is_plain(module):
                 undo.enter_context(module.register_forward_pre_hook(before_norm))
             elif isinstance(module, FSN):
                 undo.enter_context(module.register_forward_pre_hook(before_neuron))
         with torch.enable_grad(), spiking(model.requires_grad_()):
             outputs = model(example.clone())
-    nodes = [leaf.grad_fn for leaf in tree_leaves(outputs) if isinstance(leaf, Tensor)]
-    readers: Counter[Any] = Counter()
-    while nodes:
-        readers[node := nodes.pop()] += 1
-        if node and readers[node] == 1:
-            nodes += [earlier for earlier, _ in node.next_functions]
-    return calls, norm_calls, readers
+    return calls, norm_calls, count_readers(outputs, Counter())
 
 
 def _levels_of(x: Tensor) -> tuple[float, int]:
+    """The quantum and highest level of ``x``, if integers can stand for it exactly."""
     trains = trains_of(x)
-    top = sum(2**train.steps - 1 for train in trains)
-    quanta = {train.quantum for train in trains}
-    is_exact = len(quanta) == 1 and (math.frexp(min(quanta))[0] * 2**_ALPHA_BITS).is_integer()
-    return (
-        (quanta.pop(), top) if is_exact and min(quanta) > 0 and top <= _HIGHEST_LEVEL else (1.0, 0)
-    )
+    if len({train.quantum for train in trains}) != 1:
+        return _NOT_LEVELS
+    quantum, top = trains[0].quantum, sum(2**train.steps - 1 for train in trains)
+    is_exact = quantum > 0 and quantum == _shortened(quantum)
+    return (quantum, top) if is_exact and top <= _HIGHEST_LEVEL else _NOT_LEVELS

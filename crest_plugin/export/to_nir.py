@@ -45,37 +45,37 @@ class _Builder:
         for node in graph.node:
             translate = translations.get(node.op_type)
             operands = [terms[name] for name in node.input if name in terms]
-            if not (translate and operands and (found := translate(node, *operands))):
+            found = translate(node, *operands) if translate and operands else None
+            if not found:
                 what = _WORDS.get(node.op_type, f"such {node.op_type}")
                 raise InputError(f"NIR has no {what}, which {layer_of(node)} uses; export to ONNX")
             terms[node.output[0]] = found
         for output in graph.output:
-            self._node(
-                "output", nir.Output(np.array(self._shapes[output.name])), terms[output.name]
-            )
+            shape = np.array(self._shapes[output.name])
+            self._node("output", nir.Output(shape), terms[output.name])
 
     def _node(self, name: str, node: Any, sources: list[str]) -> list[str]:
-        name += f"#{len(self.nodes)}" * (name in self.nodes)
+        if name in self.nodes:
+            name = f"{name}#{len(self.nodes)}"
         self.nodes[name] = node
         self.edges += [(source, name) for source in sources]
         return [name]
 
     def _neuron(self, node: onnx.NodeProto, potential: list[str]) -> list[str]:
         """Each step fires, passes its weight on, and takes it from the later steps' potential."""
-        settings, name, value = attributes(node), layer_of(node), []
+        settings, name = attributes(node), layer_of(node)
+        value = []
         ones = np.ones(self._shapes[node.output[0]], np.float32)
         steps = settings["top"].bit_length()
         for step in range(1, steps + 1):
             weight = ones * np.float32(settings["quantum"] * 2 ** (steps - step))
             # NIR fires above its threshold, and an FSN at it too.
-            spikes = self._node(
-                f"{name}.fire{step}", nir.Threshold(np.nextafter(weight, 0 * ones)), potential
-            )
+            threshold = nir.Threshold(np.nextafter(weight, np.float32(0)))
+            spikes = self._node(f"{name}.fire{step}", threshold, potential)
             value += self._node(f"{name}.weigh{step}", nir.Scale(weight), spikes)
             if step < steps:
-                potential = potential + self._node(
-                    f"{name}.reset{step}", nir.Scale(-weight), spikes
-                )
+                reset = self._node(f"{name}.reset{step}", nir.Scale(-weight), spikes)
+                potential = potential + reset
         return value
 
     def _synapses(self, node: onnx.NodeProto, x: list[str]) -> list[str] | None:
@@ -94,9 +94,8 @@ class _Builder:
     def _sum(self, node: onnx.NodeProto, *operands: list[str]) -> list[str] | None:
         terms = [name for operand in operands for name in operand]
         is_same_shape = len({self._shapes.get(name) for name in node.input}) == 1
-        return (
-            terms if len(operands) == 2 and is_same_shape and len({*terms}) == len(terms) else None
-        )
+        has_repeats = len(set(terms)) < len(terms)  # NIR has one edge between two nodes
+        return terms if len(operands) == 2 and is_same_shape and not has_repeats else None
 
     def _reshape(self, node: onnx.NodeProto, x: list[str]) -> list[str] | None:
         before, after = self._shapes[node.input[0]], self._shapes[node.output[0]]
@@ -106,11 +105,8 @@ class _Builder:
 
     def _average_pool(self, node: onnx.NodeProto, x: list[str]) -> list[str] | None:
         settings = attributes(node)
-        if (
-            len(settings["kernel_shape"]) != 2
-            or any(settings.get("pads", ()))
-            or settings.get("ceil_mode")
-        ):
+        is_padded = any(settings.get("pads", ())) or settings.get("ceil_mode")
+        if len(settings["kernel_shape"]) != 2 or is_padded:
             return None
         return self._pooled(node, settings["kernel_shape"], settings["strides"], x)
 

@@ -5,7 +5,7 @@ the convolutions that feed it, which then give its levels directly, and no float
 """
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,13 @@ def lowered(model: onnx.ModelProto) -> onnx.ModelProto:
             del node.metadata_props[:]  # they name the exporting machine's files
             nodes.append(node)
     constants = [
-        numpy_helper.from_array(a, n) for n, a in lowering.constants.items() if n in needed
+        numpy_helper.from_array(array, name)
+        for name, array in lowering.constants.items()
+        if name in needed
     ]
-    ends = [
-        [onnx.ValueInfoProto(name=v.name, type=v.type) for v in values]
-        for values in (model.graph.input, model.graph.output)
-    ]
-    graph = helper.make_graph(nodes[::-1], "crest_plugin", ends[0], ends[1], constants)
+    inputs = [onnx.ValueInfoProto(name=v.name, type=v.type) for v in model.graph.input]
+    outputs = [onnx.ValueInfoProto(name=v.name, type=v.type) for v in model.graph.output]
+    graph = helper.make_graph(nodes[::-1], "crest_plugin", inputs, outputs, constants)
     opsets = [opset for opset in model.opset_import if not opset.domain]
     return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
 
@@ -56,7 +56,7 @@ class _Lowering:
             value.name: [size.dim_value for size in value.type.tensor_type.shape.dim]
             for value in (*graph.value_info, *graph.output)
         }
-        for node in (part for whole in graph.node for part in self._parts(whole)):
+        for node in chain.from_iterable(map(self._unsplit, graph.node)):
             self._producers |= dict.fromkeys(node.output, node)
             if node.domain != DOMAIN:
                 self.nodes.append(node)
@@ -64,23 +64,23 @@ class _Lowering:
                 value = self._neuron(node) if node.op_type == "Neuron" else self._potentials(node)
                 self.nodes.append(helper.make_node("Identity", [value], node.output))
 
-    def _parts(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-        """The node, or for a convolution's split a convolution a part: not all may need floats."""
-        whole = self._producers.get(node.input[0]) if node.op_type == "Split" else None
-        settings = attributes(whole) if whole and whole.op_type == "Synapses" else {}
-        if not whole or settings.get("group") != 1 or attributes(node).get("axis") != 1:
+    def _unsplit(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+        """The node, or a convolution for each piece that it cuts from one: some need no floats."""
+        source = self._producers.get(node.input[0]) if node.op_type == "Split" else None
+        settings = attributes(source) if source and source.op_type == "Synapses" else {}
+        if not source or settings.get("group") != 1 or attributes(node).get("axis") != 1:
             yield node
             return
         stop = 0
         for output in node.output:
             start, stop = stop, stop + self._shapes[output][1]
-            own = [self._constant(self.constants[name][start:stop]) for name in whole.input[1:]]
-            yield helper.make_node(
-                "Synapses", [whole.input[0], *own], [output], domain=DOMAIN, **settings
-            )
+            arrays = [self.constants[name][start:stop] for name in source.input[1:]]
+            inputs = [source.input[0], *map(self._constant, arrays)]
+            yield helper.make_node("Synapses", inputs, [output], domain=DOMAIN, **settings)
 
     def _constant(self, array: Any) -> str:
-        self.constants[name := next(self._names)] = np.asarray(array)
+        name = next(self._names)
+        self.constants[name] = np.asarray(array)
         return name
 
     def _add(self, operator: str, *inputs: Any, **settings: Any) -> str:
@@ -91,10 +91,14 @@ class _Lowering:
 
     def _neuron(self, node: onnx.NodeProto) -> str:
         quantum, top = (attributes(node)[key] for key in ("quantum", "top"))
-        levels = (self._as_levels if top < 256 else self._floored)(node.input[0], quantum, top)
-        return self._add(
-            "Mul", self._add("Cast", levels, to=TensorProto.FLOAT), np.float32(quantum)
-        )
+        if top < 256:
+            levels = self._as_levels(node.input[0], quantum, top)
+        else:
+            levels = self._floored(node.input[0], quantum, top)
+        return self._add("Mul", self._as_floats(levels), np.float32(quantum))
+
+    def _as_floats(self, integers: str | np.ndarray) -> str:
+        return self._add("Cast", integers, to=TensorProto.FLOAT)
 
     def _potentials(self, node: onnx.NodeProto) -> str:
         settings = attributes(node)
@@ -110,12 +114,9 @@ class _Lowering:
         shape = (-1, *[1] * (weight.ndim - 2))
         operator, weight = ("Conv", weight) if geometry else ("MatMul", weight.T)
         if settings["top"]:
-            sums = self._add(f"{operator}Integer", x, weight, **geometry)
-            sums = self._add("Cast", sums, to=TensorProto.FLOAT)
+            sums = self._as_floats(self._add(f"{operator}Integer", x, weight, **geometry))
         else:
-            sums = self._add(
-                operator, x, self._add("Cast", weight, to=TensorProto.FLOAT), **geometry
-            )
+            sums = self._add(operator, x, self._as_floats(weight), **geometry)
         sums = self._add("Add", sums, (bias + 0.5).astype(np.float32).reshape(shape))
         potentials = self._add("Mul", sums, unit.reshape(shape))
         return self._add("Transpose", potentials, perm=[0, 3, 1, 2]) if by_patches else potentials
@@ -127,7 +128,7 @@ class _Lowering:
             x = self._add("Pad", x, [0, *geometry["pads"][:2], 0] * 2)
         if np.prod(kernel) == strides.prod() == 1:
             return x
-        starts = np.argwhere(np.ones(kernel)) * geometry["dilations"]
+        starts = np.array(list(np.ndindex(kernel))) * geometry["dilations"]
         reach = (np.array(size) - 1) * strides + 1
         taps = [self._add("Slice", x, start, start + reach, [1, 2], strides) for start in starts]
         return self._add("Concat", *taps, axis=3)
@@ -149,9 +150,8 @@ class _Lowering:
             self.nodes.append(
                 helper.make_node(node.op_type, inputs + node.input[moved:], outputs, **settings)
             )
-            self._levels |= {
-                (o, quantum, top): new for o, new in zip(node.output, outputs, strict=True)
-            }
+            for output, as_levels in zip(node.output, outputs, strict=True):
+                self._levels[output, quantum, top] = as_levels
             levels = self._levels[name, quantum, top]
         else:
             levels = self._add("Cast", self._floored(name, quantum, top), to=TensorProto.UINT8)
@@ -169,16 +169,13 @@ class _Lowering:
 
     def _divided(self, node: onnx.NodeProto) -> str:
         """(sums + bias) // divisor, from 0 to 255, by an operator that rounds to nearest."""
-        settings, (x, weight) = attributes(node), node.input[:2]
+        settings, weight = attributes(node), node.input[1]
         _, bias, _, divisor = (self.constants[name] for name in node.input[1:])
-        as_they_are = (np.float32(1), np.uint8(0))  # a scale, and a zero point
-        return self._add(
-            "QLinearConv",
-            *(self._as_levels(x, settings["quantum"], settings["top"]), *as_they_are),
-            *(weight, (1 / divisor).astype(np.float32), np.int8(0), *as_they_are),
-            bias - divisor // 2,
-            **_geometry(settings),
-        )
+        levels = self._as_levels(node.input[0], settings["quantum"], settings["top"])
+        unscaled = (np.float32(1), np.uint8(0))  # a scale and a zero point
+        divided = ((1 / divisor).astype(np.float32), np.int8(0))
+        operands = (levels, *unscaled, weight, *divided, *unscaled, bias - divisor // 2)
+        return self._add("QLinearConv", *operands, **_geometry(settings))
 
 
 def _geometry(settings: dict[str, Any]) -> dict[str, Any]:

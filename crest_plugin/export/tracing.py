@@ -21,13 +21,13 @@ _OPSET = 18
 
 def traced(model: nn.Module, example: Tensor, batch_dim: int | None) -> onnx.ModelProto:
     """The graph, with any size along ``batch_dim``. A layer that cannot be traced is named."""
-    free = None
+    free_sizes = None
     if batch_dim is not None:
-        free = [{batch_dim: "batch"}]
+        free_sizes = [{batch_dim: "batch"}]
         if example.shape[batch_dim] == 1:  # a size that torch would take for a constant
             example = torch.cat([example, example], batch_dim)
     try:
-        graph = _export(model, (example,), input_names=[INPUT], dynamic_shapes=free)
+        graph = _export(model, (example,), input_names=[INPUT], dynamic_shapes=free_sizes)
     except torch.onnx.OnnxExporterError as error:
         name, module = _culprit(model, example)
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
@@ -47,7 +47,7 @@ def layer_of(node: onnx.NodeProto) -> str:
     """The name of the module that the node comes from."""
     notes = {entry.key: entry.value for entry in node.metadata_props}
     *modules, _ = literal_eval(notes.get("pkg.torch.onnx.name_scopes", "['']"))
-    return (modules and modules[-1]) or "the model"
+    return modules[-1] if modules and modules[-1] else "the model"
 
 
 def _export(module: nn.Module, arguments: tuple[Any, ...], **options: Any) -> onnx.ModelProto:
@@ -78,10 +78,10 @@ def _culprit(model: nn.Module, example: Tensor) -> tuple[str, nn.Module]:
                 return None
         except torch.onnx.OnnxExporterError:
             pass
-        below = (
-            search(f"{name}.{own}".lstrip("."), child) for own, child in module.named_children()
-        )
-        return next(filter(None, below), (name, module) if name and module in inputs else None)
+        for child_name, child in module.named_children():
+            if found := search(f"{name}.{child_name}" if name else child_name, child):
+                return found
+        return (name, module) if name and module in inputs else None
 
     return search("", model) or ("the model", model)
 

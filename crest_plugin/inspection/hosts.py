@@ -1,6 +1,5 @@
 """Recognising the hosts' neurons and state, without importing either host."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -8,14 +7,21 @@ from typing import Any
 import torch
 from torch import nn
 
-_NEURON_PACKAGES = ("spikingjelly.activation_based.neuron", "snntorch._neurons")
+from crest_plugin.inspection import snntorch_internals, spikingjelly_internals
+
+_NEURON_PACKAGES = (spikingjelly_internals.NEURON_PACKAGE, snntorch_internals.NEURON_PACKAGE)
 _NORSE_SEQUENCES = {"norse.SNN", "norse.SNNRecurrent", "norse.Lift"}
 _INPUT_NAMES = ("u", "input", "x", "x_seq", "input_")  # ours, torch's, SpikingJelly's, snnTorch's
 
 
+def package_of(cls: type) -> str:
+    """The top-level package that defines the class."""
+    return cls.__module__.partition(".")[0]
+
+
 def lineage(module: nn.Module) -> set[str]:
     """The module's class and its bases, as ``package.Class``."""
-    return {f"{cls.__module__.partition('.')[0]}.{cls.__name__}" for cls in type(module).__mro__}
+    return {f"{package_of(cls)}.{cls.__name__}" for cls in type(module).__mro__}
 
 
 def is_host_neuron(module: nn.Module) -> bool:
@@ -28,7 +34,7 @@ def is_host_neuron(module: nn.Module) -> bool:
 
 def is_multi_step(module: nn.Module) -> bool:
     """Whether this is a SpikingJelly module that takes ``[T, N, ...]``."""
-    return vars(module).get("_step_mode") == "m"
+    return spikingjelly_internals.step_mode(module) == "m"
 
 
 def is_time_first(module: nn.Module, given: torch.Tensor) -> bool:
@@ -41,7 +47,8 @@ def is_time_first(module: nn.Module, given: torch.Tensor) -> bool:
 def input_in(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A layer's input, whether it was passed by position or by name. None if there is none."""
     named = [kwargs[name] for name in _INPUT_NAMES if name in kwargs]
-    return next(iter([*args, *named, *kwargs.values()]), None)
+    candidates = [*args, *named, *kwargs.values()]
+    return candidates[0] if candidates else None
 
 
 def spikes_in(output: Any) -> torch.Tensor:
@@ -59,17 +66,10 @@ def fresh_state(model: nn.Module) -> Iterator[None]:
     """Reset the model's membrane potentials for the block, and put the old ones back after it."""
     with ExitStack() as undo:
         for module in model.modules():
-            attributes = vars(module)
-            if "_memories" in attributes:  # SpikingJelly
-                state: dict[str, Any] = {
-                    key: attributes[key] for key in ("_memories", "v_seq") if key in attributes
-                }
-                undo.callback(attributes.update, state)
-                attributes["_memories"] = copy.deepcopy(attributes["_memories_rv"])
-            elif "reset_mechanism_val" in module._buffers:  # snnTorch
-                undo.callback(module._buffers.update, dict(module._buffers))
-                for name in module._non_persistent_buffers_set:
-                    setattr(module, name, torch.zeros_like(getattr(module, name)))
-            elif attributes.get("keeps_potential"):  # FewSpike
-                undo.callback(attributes.update, mem=attributes["mem"])
+            if spikingjelly_internals.has_state(module):
+                spikingjelly_internals.reset_until(undo, module)
+            elif snntorch_internals.has_state(module):
+                snntorch_internals.reset_until(undo, module)
+            elif vars(module).get("keeps_potential"):  # FewSpike
+                undo.callback(vars(module).update, mem=module.mem)
         yield

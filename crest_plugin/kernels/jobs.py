@@ -1,14 +1,15 @@
 """What the neuron's CPU and GPU kernels both do.
 
-Each has ``run(job, source, target, octets, grid, gain)``, over dense tensors of equal strides:
+Each has ``run(job, source, target, byte_map, grid, gain)``, over dense tensors of equal strides:
 
-- quantise: from potentials, write the values, and in ``octets`` where the gradient passes.
-- gate: from a gradient, write what ``octets`` lets pass.
+- quantise: from potentials, write the values, and in ``byte_map`` where the gradient passes.
+- gate: from a gradient, write what ``byte_map`` lets pass.
 - alpha_gradient: from potentials, and the gradient in ``target``, return α·dL/dα.
-- pack: from potentials, write the levels to ``octets``.
-- unpack: write 1 where ``octets`` shares a bit with the grid's highest level, else 0.
+- pack: from potentials, write the levels to ``byte_map``.
+- unpack: write 1 where ``byte_map`` shares a bit with the grid's highest level, else 0.
 
-``gain`` is a learnt α, which multiplies the grid's quantum and highest value.
+``byte_map`` has one byte for each element. ``gain`` is a learnt α, which multiplies the grid's
+quantum and highest value.
 """
 
 from typing import Literal

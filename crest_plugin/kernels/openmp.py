@@ -10,7 +10,9 @@ import torch
 from llvmlite import binding
 from numba import types
 
-_torch = ctypes.CDLL(torch._C.__file__)  # look-ups in it reach the OpenMP runtime that it links
+from crest_plugin.torch_internals import LIBRARY_PATH
+
+_torch = ctypes.CDLL(LIBRARY_PATH)  # look-ups in it reach the OpenMP runtime that it links
 _fork = getattr(_torch, "GOMP_parallel", None)
 AVAILABLE = _fork is not None
 _NEVER_CALLED = ctypes.CFUNCTYPE(ctypes.c_int)(int)  # the linker needs some address even so

@@ -5,6 +5,8 @@ n = clamp(floor(U / s), 0, 2ᴷ − 1). Its value is n·s. Its spike at step t =
 and weighs α·2⁻ᵗ. Value and spikes both derive from n, so they cannot disagree.
 """
 
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 
@@ -14,11 +16,18 @@ MAX_STEPS = 24  # float32 holds every level up to 2²⁴ exactly
 BP_HALF_WIDTH = 0.5  # β of the paper's Eq. 5, which leaves it open; 0.5 is the usual STBP window
 
 Alpha = float | Tensor  # a tensor is a scalar that is being learnt
+AnyAlpha = TypeVar("AnyAlpha", bound=Alpha)
 
 
-def quantum_of(steps: int, alpha: float) -> float:
-    """s = α·2⁻ᴷ, or a ``ValueError`` if either setting is out of range."""
-    return positive_number("alpha", alpha) / 2 ** whole_number("steps", steps, high=MAX_STEPS)
+def check_settings(steps: int, alpha: float) -> None:
+    """Refuse a K or an α that is out of range."""
+    whole_number("steps", steps, high=MAX_STEPS)
+    positive_number("alpha", alpha)
+
+
+def quantum_of(steps: int, alpha: AnyAlpha) -> AnyAlpha:
+    """s = α·2⁻ᴷ, the weight of the last spike."""
+    return alpha / 2**steps
 
 
 def at_least_float32(u: Tensor) -> Tensor:
@@ -30,7 +39,7 @@ def levels(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
     """The level n of each potential, as floats of at least 32 bits, without gradient."""
     u = at_least_float32(u.detach())
     # CUDA multiplies by the reciprocal of a Python number, which misplaces level boundaries.
-    quantum = u.new_ones(()) * (alpha / 2**steps)
+    quantum = u.new_ones(()) * quantum_of(steps, alpha)
     if u.is_cuda and torch.compiler.is_compiling():
         # Compiled division is approximate there. Rounded from float64 it is exact.
         ratio = (u.double() / quantum.detach().double()).to(u.dtype)
@@ -62,7 +71,7 @@ def spikes(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
 def conjoint_value(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
     """The value n·s, with gradient 1 on 0 ≤ U ≤ α − s and 0 elsewhere (Eq. 9-12)."""
     wide = at_least_float32(u)
-    passes = (wide >= 0) & (wide <= alpha - alpha / 2**steps)
+    passes = (wide >= 0) & (wide <= alpha - quantum_of(steps, alpha))
     return _with_gradient(u, steps, alpha, torch.where(passes, wide, 0))
 
 
@@ -84,13 +93,14 @@ def spike_count_trend(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
 
     It is ½·log₂(1 + n), since half the bits below the leading one are set on average.
     """
-    return torch.log2(1 + (at_least_float32(u) / (alpha / 2**steps)).clamp(0, 2**steps - 1)) / 2
+    smooth_level = (at_least_float32(u) / quantum_of(steps, alpha)).clamp(0, 2**steps - 1)
+    return torch.log2(1 + smooth_level) / 2
 
 
 def _with_gradient(u: Tensor, steps: int, alpha: Alpha, stand_in: Tensor) -> Tensor:
     """The neuron's value, with the gradient of ``stand_in`` towards ``u``."""
     fixed_alpha = alpha.detach() if isinstance(alpha, Tensor) else alpha
-    value = levels(u, steps, alpha) * (fixed_alpha / 2**steps)
+    value = levels(u, steps, alpha) * quantum_of(steps, fixed_alpha)
     result = value + (stand_in - stand_in.detach())
     if isinstance(alpha, Tensor):
         # The value scales with U and α together, so α·∂/∂α = value − U·∂/∂U.

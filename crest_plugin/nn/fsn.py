@@ -35,6 +35,13 @@ class FSN(nn.Module):
     An α that is learnt, assigned after construction, or set by ``crest.convert`` is saved in the
     ``state_dict``. Otherwise the neuron adds no entry. The weights of a ReLU or LIF network load
     either way, and leave α as it is.
+
+    Example:
+        >>> neuron = crest.FSN(steps=2, alpha=2.0)
+        >>> neuron(torch.tensor([-1.0, 0.7, 1.2, 9.0]))
+        tensor([0.0000, 0.5000, 1.0000, 1.5000])
+        >>> neuron.spikes(torch.tensor(1.2))
+        tensor([1., 0.])
     """
 
     log_gain: nn.Parameter | None

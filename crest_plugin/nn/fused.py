@@ -1,4 +1,8 @@
-"""The few-spikes code in one pass over CPU or GPU memory, and by portable operations elsewhere."""
+"""The few-spikes code in one pass over CPU or GPU memory, and by portable operations elsewhere.
+
+The kernels are called directly. As ``torch.library`` operators they took 11% to 68% longer, by the
+way of registering, forward and backward on 8,192 elements of a CPU, and no less on 4 million.
+"""
 
 import warnings
 from functools import cache
@@ -11,6 +15,7 @@ from torch import Tensor
 
 from crest_plugin.kernels.jobs import Grid
 from crest_plugin.nn import few_spikes
+from crest_plugin.torch_internals import is_plain_memory
 
 
 def conjoint_value(u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
@@ -45,22 +50,8 @@ def plane(packed: Tensor, bit: int, dtype: torch.dtype) -> Tensor:
 
 
 def _grid(steps: int, alpha: float) -> Grid:
-    return alpha / 2**steps, alpha - alpha / 2**steps, 2.0**steps - 1
-
-
-def is_plain_memory(tensor: Tensor) -> bool:
-    """Whether a kernel may read the tensor: its bytes are its values, and no tracer is watching."""
-    return (
-        not torch.compiler.is_compiling()
-        and type(tensor) is Tensor
-        and (tensor.is_cpu or tensor.is_cuda)
-        and not torch._C._is_tracing()
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._are_functorch_transforms_active()
-        and torch._C._has_storage(tensor)
-        and not tensor.is_neg()
-        and tensor.data_ptr() != 0
-    )
+    quantum = few_spikes.quantum_of(steps, alpha)
+    return quantum, alpha - quantum, 2.0**steps - 1
 
 
 def _kernels_for(tensor: Tensor) -> ModuleType | None:
@@ -92,11 +83,11 @@ def _gpu_kernels(device: torch.device) -> ModuleType | None:
     return neuron_triton
 
 
-def _laid_out_like(model: Tensor, tensor: Tensor) -> Tensor:
-    """``tensor`` with the strides of the dense tensor ``model``, copied only if they differ."""
-    if tensor.stride() == model.stride():
+def _laid_out_like(template: Tensor, tensor: Tensor) -> Tensor:
+    """``tensor`` with the strides of the dense tensor ``template``, copied only if they differ."""
+    if tensor.stride() == template.stride():
         return tensor
-    return torch.empty_like(model, dtype=tensor.dtype).copy_(tensor)
+    return torch.empty_like(template, dtype=tensor.dtype).copy_(tensor)
 
 
 class _Conjoint(torch.autograd.Function):
@@ -107,7 +98,8 @@ class _Conjoint(torch.autograd.Function):
         value = torch.empty_like(u)
         passes = torch.empty_like(value, dtype=torch.bool)
         if isinstance(alpha, Tensor):
-            ctx.steps, ctx.grid, gain = steps, _grid(steps, 1.0), alpha.to(u.device)
+            ctx.steps, ctx.grid = steps, _grid(steps, 1.0)
+            gain = alpha.to(u.device)
             ctx.save_for_backward(passes, u, alpha)
         else:
             ctx.grid, gain = _grid(steps, alpha), None
@@ -118,7 +110,8 @@ class _Conjoint(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor | None, None]:
         passes, *learnt = ctx.saved_tensors
-        if torch.is_grad_enabled() or not (kernels := _kernels_for(gradient)):
+        kernels = _kernels_for(gradient)
+        if torch.is_grad_enabled() or not kernels:
             return _differentiable_backward(ctx, gradient, passes, learnt)
         gated = torch.empty_like(passes, dtype=gradient.dtype)
         gradient, passes = _laid_out_like(gated, gradient), _laid_out_like(gated, passes)

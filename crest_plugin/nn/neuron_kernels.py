@@ -24,10 +24,12 @@ DTYPES = (torch.float32, torch.bfloat16, torch.float64)
 _JOB_NUMBERS = {job: number for number, job in enumerate(get_args(Job))}
 QUANTISE, GATE, PACK, UNPACK = (_JOB_NUMBERS[job] for job in ("quantise", "gate", "pack", "unpack"))
 _PARALLEL_FROM = 32_768  # elements; below this, waking threads costs more than it saves
-_MOST_PARTS = 64
-# Job, bytes an element, elements, whether threaded, three addresses; the grid; each part's sum.
-_ORDER = struct.Struct("7q3d")
-_Order = ctypes.c_double * (10 + _MOST_PARTS)
+_MOST_THREADS = 64
+# All threads read one request: the job, bytes an element, elements, whether it is threaded and
+# three addresses; then the grid. After those, each thread has a place for its sum.
+_HEADER = struct.Struct("7q3d")
+_FIRST_SUM = _HEADER.size // 8
+_Request = ctypes.c_double * (_FIRST_SUM + _MOST_THREADS)
 
 
 @intrinsic
@@ -123,52 +125,60 @@ def _unpack(plane: np.ndarray, packed: np.ndarray, mask: int) -> None:
 def _run_span(job: int, dtype: Any, start: int, stop: int, addresses: Any, grid: Grid) -> float:
     source = _view(addresses[0], start, stop, dtype)
     target = _view(addresses[1], start, stop, dtype)
-    octets = _view(addresses[2], start, stop, np.uint8)
+    byte_map = _view(addresses[2], start, stop, np.uint8)
     if job == QUANTISE:
-        _quantise(source, target, octets, grid)
+        _quantise(source, target, byte_map, grid)
     elif job == GATE:
-        _gate(source, target, octets)
+        _gate(source, target, byte_map)
     elif job == PACK:
-        _pack(source, octets, grid)
+        _pack(source, byte_map, grid)
     elif job == UNPACK:
-        _unpack(target, octets, int(grid[2]))
+        _unpack(target, byte_map, int(grid[2]))
     else:
         return _alpha_gradient(source, target, grid)
     return 0.0
 
 
 @cfunc(types.void(types.voidptr), cache=can_cache(_run_span.py_func), error_model="numpy")
-def _run_part(order: Any) -> None:
-    whole, real = carray(order, 7, np.int64), carray(order, 10 + _MOST_PARTS, np.float64)
-    job, width, size, threaded = whole[0], whole[1], whole[2], whole[3]
-    addresses, grid = (whole[4], whole[5], whole[6]), (real[7], real[8], real[9])
-    part, parts = (thread_index(), min(thread_count(), _MOST_PARTS)) if threaded else (0, 1)
-    if part >= parts:
+def _run_thread(request: Any) -> None:
+    integers = carray(request, _FIRST_SUM, np.int64)
+    floats = carray(request, _FIRST_SUM + _MOST_THREADS, np.float64)
+    job, itemsize, size, threaded = integers[0], integers[1], integers[2], integers[3]
+    addresses = (integers[4], integers[5], integers[6])
+    grid = (floats[7], floats[8], floats[9])
+    thread, threads = (thread_index(), min(thread_count(), _MOST_THREADS)) if threaded else (0, 1)
+    if thread >= threads:
         return
-    start, stop = size * part // parts, size * (part + 1) // parts
-    if width == 4:
-        real[10 + part] = _run_span(job, np.float32, start, stop, addresses, grid)
-    elif width == 2:
-        real[10 + part] = _run_span(job, np.uint16, start, stop, addresses, grid)
+    start, stop = size * thread // threads, size * (thread + 1) // threads
+    if itemsize == 4:
+        total = _run_span(job, np.float32, start, stop, addresses, grid)
+    elif itemsize == 2:
+        total = _run_span(job, np.uint16, start, stop, addresses, grid)
     else:
-        real[10 + part] = _run_span(job, np.float64, start, stop, addresses, grid)
+        total = _run_span(job, np.float64, start, stop, addresses, grid)
+    floats[_FIRST_SUM + thread] = total
 
 
 def run(
-    job: Job, source: Tensor, target: Tensor, octets: Tensor, grid: Grid, gain: Tensor | None = None
+    job: Job,
+    source: Tensor,
+    target: Tensor,
+    byte_map: Tensor,
+    grid: Grid,
+    gain: Tensor | None = None,
 ) -> float | None:
     """Run one job over dense CPU tensors of equal shape and strides, on torch's threads."""
     if gain is not None:
         alpha = float(gain.detach())
         grid = (grid[0] * alpha, grid[1] * alpha, grid[2])
-    order, size = _Order(), source.numel()
+    request, size = _Request(), source.numel()
     threaded = size >= _PARALLEL_FROM and openmp.AVAILABLE
-    addresses = (source.data_ptr(), target.data_ptr(), octets.data_ptr())
-    _ORDER.pack_into(
-        order, 0, _JOB_NUMBERS[job], source.itemsize, size, threaded, *addresses, *grid
+    addresses = (source.data_ptr(), target.data_ptr(), byte_map.data_ptr())
+    _HEADER.pack_into(
+        request, 0, _JOB_NUMBERS[job], source.itemsize, size, threaded, *addresses, *grid
     )
     if threaded:
-        openmp.on_all_threads(_run_part.address, order)
+        openmp.on_all_threads(_run_thread.address, request)
     else:
-        _run_part.ctypes(order)
-    return sum(order[10:]) if job == "alpha_gradient" else None
+        _run_thread.ctypes(request)
+    return sum(request[_FIRST_SUM:]) if job == "alpha_gradient" else None

@@ -15,7 +15,7 @@ _BLOCK = 2048
 def _run_block(
     source: tl.tensor,
     target: tl.tensor,
-    octets: tl.tensor,
+    byte_map: tl.tensor,
     gain: tl.tensor,
     sums: tl.tensor,
     size: tl.tensor,
@@ -25,40 +25,45 @@ def _run_block(
     JOB: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    inside = at < size
+    index = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    inside = index < size
     if JOB == "gate":
-        passed = tl.where(tl.load(octets + at, inside), tl.load(source + at, inside), 0)
-        tl.store(target + at, passed, inside)
+        passed = tl.where(tl.load(byte_map + index, inside), tl.load(source + index, inside), 0)
+        tl.store(target + index, passed, inside)
     elif JOB == "unpack":
-        fired = (tl.load(octets + at, inside) & tl.cast(top_level, tl.uint8)) != 0
-        tl.store(target + at, fired.to(tl.float32), inside)
+        fired = (tl.load(byte_map + index, inside) & tl.cast(top_level, tl.uint8)) != 0
+        tl.store(target + index, fired.to(tl.float32), inside)
     else:
         if gain is not None:
             factor = tl.load(gain)
             quantum, top_value = quantum * factor, top_value * factor
-        u = tl.load(source + at, inside, 0).to(tl.float32)
+        u = tl.load(source + index, inside, 0).to(tl.float32)
         level = tl.floor(tl.div_rn(u, quantum))  # Triton's own `/` is approximate
         level = tl.where(level < 0, 0, tl.where(level > top_level, top_level, level))
         passes = (u >= 0) & (u <= top_value)
         if JOB == "quantise":
-            tl.store(target + at, level * quantum, inside)
-            tl.store(octets + at, passes, inside)
+            tl.store(target + index, level * quantum, inside)
+            tl.store(byte_map + index, passes, inside)
         elif JOB == "pack":
-            tl.store(octets + at, tl.where(level > 0, level, 0), inside)
+            tl.store(byte_map + index, tl.where(level > 0, level, 0), inside)
         else:
             slope = level * quantum - tl.where(passes, u, 0)
-            gradient = tl.load(target + at, inside, 0).to(tl.float32)
+            gradient = tl.load(target + index, inside, 0).to(tl.float32)
             tl.store(sums + tl.program_id(0), tl.sum(gradient * slope))
 
 
 def run(
-    job: Job, source: Tensor, target: Tensor, octets: Tensor, grid: Grid, gain: Tensor | None = None
+    job: Job,
+    source: Tensor,
+    target: Tensor,
+    byte_map: Tensor,
+    grid: Grid,
+    gain: Tensor | None = None,
 ) -> Tensor | None:
     """Run one job over dense GPU tensors of equal shape and strides, without waiting for it."""
     size = source.numel()
-    blocks = -(-size // _BLOCK)
+    blocks = (size + _BLOCK - 1) // _BLOCK
     sums = source.new_empty(blocks, dtype=torch.float32) if job == "alpha_gradient" else None
     with torch.cuda.device_of(source):
-        _run_block[(blocks,)](source, target, octets, gain, sums, size, *grid, job, _BLOCK)
+        _run_block[(blocks,)](source, target, byte_map, gain, sums, size, *grid, job, _BLOCK)
     return None if sums is None else sums.sum()

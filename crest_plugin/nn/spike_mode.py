@@ -1,6 +1,5 @@
 """Running a model on real binary spikes."""
 
-import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,11 +7,11 @@ from typing import Any, TypeVar
 
 import torch
 from torch import nn
-from torch.utils._pytree import tree_any_only, tree_map_only
 
 from crest_plugin.errors import InputError
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.nn.spike_tensor import SpikeTensor, plain
+from crest_plugin.torch_internals import is_compiler_loaded, tree_leaves, tree_map_only
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -33,6 +32,14 @@ def spiking(model: Model) -> Iterator[Model]:
 
     Raises:
         ValueError: If the model holds no few-spikes neuron, so that nothing would change.
+
+    Example:
+        >>> model = nn.Sequential(crest.FSN(), nn.Linear(4, 2))
+        >>> x = torch.rand(3, 4)
+        >>> with crest.spiking(model):
+        ...     on_spikes = model(x)
+        >>> torch.allclose(on_spikes, model(x), atol=1e-6)
+        True
     """
     neurons = [module for module in model.modules() if isinstance(module, FSN)]
     if not neurons:
@@ -47,20 +54,23 @@ def spiking(model: Model) -> Iterator[Model]:
 @contextmanager
 def emitting(neurons: Iterable[FSN], spikes: bool) -> Iterator[None]:
     """Have ``neurons`` give spikes, or values alone. The newest block that is open decides."""
-    block, wishes = object(), dict.fromkeys(neurons, spikes)
+    block = object()
+    settings = dict.fromkeys(neurons, spikes)
     try:
         with _lock:
-            _open_blocks[block] = wishes
-            _switch(wishes)
+            _open_blocks[block] = settings
+            _switch(settings)
         yield
     finally:
         with _lock:
             del _open_blocks[block]
-            _switch(wishes)
+            _switch(settings)
 
 
 def _switch(neurons: Iterable[FSN]) -> None:
-    in_force = {n: spikes for wishes in _open_blocks.values() for n, spikes in wishes.items()}
+    in_force: dict[FSN, bool] = {}
+    for settings in _open_blocks.values():
+        in_force.update(settings)
     for neuron in neurons:
         vars(neuron)["_emits_spikes"] = in_force.get(neuron, False)
 
@@ -68,7 +78,7 @@ def _switch(neurons: Iterable[FSN]) -> None:
 @contextmanager
 def uncompiled() -> Iterator[None]:
     """Run compiled models eagerly, since a compiled graph knows neither spikes nor new hooks."""
-    if "torch._dynamo" not in sys.modules:  # slow to import, and loaded if anything was compiled
+    if not is_compiler_loaded():
         yield
         return
     block = object()
@@ -87,7 +97,7 @@ def uncompiled() -> Iterator[None]:
 
 def plain_outputs(outputs: Any) -> Any:
     """A model's outputs without their spike trains."""
-    if tree_any_only(SpikeTensor, lambda _: True, outputs):
+    if any(isinstance(leaf, SpikeTensor) for leaf in tree_leaves(outputs)):
         return tree_map_only(SpikeTensor, plain, outputs)
     return outputs
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from crest_plugin.nn import few_spikes, fused, synapse
 from crest_plugin.nn.spike_trains import JOINS, RULES, SPLITS, Call, Train, Trains, split
+from crest_plugin.torch_internals import DisableTorchFunctionSubclass, tree_map_only, write_count
 
 _AS_PLAIN_TENSOR = frozenset({"__deepcopy__", "__reduce_ex__", "__repr__", "__format__"})
 
@@ -16,13 +16,13 @@ _AS_PLAIN_TENSOR = frozenset({"__deepcopy__", "__reduce_ex__", "__repr__", "__fo
 class SpikeTensor(Tensor):
     """A value with its spike trains.
 
-    Synapses compute from the trains, the operations in ``trains.RULES`` pass them on, and any
+    Synapses compute from the trains, the operations in ``RULES`` pass them on, and any
     other operation reads the value and gives a plain tensor. Writing to the tensor, or to a view
     of it, voids the trains.
     """
 
     _trains: Trains = ()
-    _version_of_trains = -1
+    _writes_at_trains = -1  # the tensor's write count when it got them
 
     @classmethod
     def __torch_function__(
@@ -35,10 +35,11 @@ class SpikeTensor(Tensor):
             args, kwargs = tree_map_only(SpikeTensor, plain, (args, kwargs))
             return func(*args, **kwargs)
         name = getattr(func, "__name__", "")
-        with torch._C.DisableTorchFunctionSubclass():
+        with DisableTorchFunctionSubclass():
             if name in _AS_PLAIN_TENSOR:
                 return func(plain(args[0]), *args[1:], **kwargs)
-            if (synapses := synapses_of(func, args, kwargs)) and synapses.trains:
+            synapses = synapses_of(func, args, kwargs)
+            if synapses and synapses.trains:
                 return synapses.integrate()
             if not args or "out" in kwargs or not (name in RULES or name in SPLITS):
                 return func(*args, **kwargs)
@@ -67,18 +68,19 @@ class SpikeTensor(Tensor):
 def emit(value_of: Callable[..., Tensor], u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
     """The output of a few-spikes neuron: ``value_of(u, steps, alpha)``, with its spikes."""
     fixed_alpha = float(alpha.detach() if isinstance(alpha, Tensor) else alpha)
-    train = Train(fused.packed_spikes(u, steps, fixed_alpha), steps, fixed_alpha / 2**steps)
+    levels = fused.packed_spikes(u, steps, fixed_alpha)
+    train = Train(levels, steps, few_spikes.quantum_of(steps, fixed_alpha))
     return carry(value_of(u, steps, alpha), (train,))
 
 
 def carry(value: Tensor, trains: Trains) -> SpikeTensor:
     """``value`` as a tensor that carries ``trains``, whose weighted sum it must be."""
-    with torch._C.DisableTorchFunctionSubclass():
+    with DisableTorchFunctionSubclass():
         if value.is_inference():  # it has no version counter
             with torch.inference_mode(False):
                 return carry(value.clone(), trains)
         carrier = value if isinstance(value, SpikeTensor) else value.as_subclass(SpikeTensor)
-        carrier._trains, carrier._version_of_trains = trains, carrier._version
+        carrier._trains, carrier._writes_at_trains = trains, write_count(carrier)
     return carrier
 
 
@@ -86,8 +88,8 @@ def trains_of(operand: Any) -> Trains:
     """The trains whose weighted sum is ``operand``; none if it is not on spikes."""
     if not isinstance(operand, SpikeTensor):
         return ()
-    with torch._C.DisableTorchFunctionSubclass():
-        return operand._trains if operand._version == operand._version_of_trains else ()
+    with DisableTorchFunctionSubclass():
+        return operand._trains if write_count(operand) == operand._writes_at_trains else ()
 
 
 def plain(tensor: Tensor) -> Tensor:
@@ -105,5 +107,6 @@ def synapses_of(
     options = dict(kwargs)
     operands = [options.pop(key) for key in ("input", "weight", "other", "mat2") if key in options]
     args = (*args, *operands)
-    position = int(name in synapse.PRODUCTS and not trains_of(args[0]) and bool(trains_of(args[1])))
+    is_second_on_spikes = name in synapse.PRODUCTS and trains_of(args[1]) and not trains_of(args[0])
+    position = 1 if is_second_on_spikes else 0
     return synapse.Synapses(function, args, options, position, trains_of(args[position]))

@@ -98,7 +98,7 @@ def _max_pooled(call: Call, result: Tensor) -> Trains:
     name = call.function.__name__
     with_indices = getattr(functional, f"{name}_with_indices")
     _, winners = with_indices(call.args[0].detach(), *call.args[1:], **call.kwargs)
-    start = -int(name[-2])  # the pooled dimensions, as in "max_pool2d"
+    start = {"1d": -1, "2d": -2, "3d": -3}[name[-2:]]  # the first pooled dimension
     return tuple(
         t.with_levels(t.levels.flatten(start).gather(-1, winners.flatten(start)).view(result.shape))
         for t in call.trains[0]
@@ -129,7 +129,8 @@ def _added(call: Call, result: Tensor) -> Trains | None:
         return call.trains[0]
     if call.kwargs or len(call.args) != 2 or not all(call.trains):
         return None
-    return tuple(t.with_levels(t.levels.expand(result.shape)) for t in sum(call.trains, ()))
+    first, second = call.trains
+    return tuple(t.with_levels(t.levels.expand(result.shape)) for t in first + second)
 
 
 def _joined(call: Call, result: Tensor) -> Trains | None:
@@ -137,17 +138,19 @@ def _joined(call: Call, result: Tensor) -> Trains | None:
     if not all(call.trains):
         return None
     operands = [_by_code(trains) for trains in call.trains]
+    codes = {code: train for operand in operands for code, train in operand.items()}
     joined = []
-    for code, like in {code: t for operand in operands for code, t in operand.items()}.items():
-        parts = [
-            operand[code].levels if code in operand else like.levels.new_zeros(tensor.shape)
+    for code, train in codes.items():
+        levels = [
+            operand[code].levels if code in operand else train.levels.new_zeros(tensor.shape)
             for operand, tensor in zip(operands, call.args[0], strict=True)
         ]
-        joined.append(like.with_levels(call.on(parts)))
+        joined.append(train.with_levels(call.on(levels)))
     return tuple(joined)
 
 
 def _by_code(trains: Trains) -> dict[tuple[Any, ...], Train]:
+    """Each train under its code, and its number among the trains of that code."""
     seen: Counter[tuple[Any, ...]] = Counter()
     coded = {}
     for train in trains:
@@ -163,8 +166,8 @@ def _scaled(trains: Trains, factor: float) -> Trains:
 
 def _number(call: Call) -> float | None:
     """The second operand, if it is a plain number and the only other argument."""
-    plain = len(call.args) == 2 and not call.kwargs and isinstance(call.args[1], int | float)
-    return call.args[1] if plain else None
+    is_number = len(call.args) == 2 and not call.kwargs and isinstance(call.args[1], int | float)
+    return call.args[1] if is_number else None
 
 
 def split(call: Call, results: Sequence[Tensor]) -> list[Trains]:
@@ -175,23 +178,20 @@ def split(call: Call, results: Sequence[Tensor]) -> list[Trains]:
 
 SPLITS = frozenset({"chunk", "split", "split_with_sizes", "tensor_split", "unbind"})
 JOINS = frozenset({"cat", "concat", "concatenate", "stack"})
-RULES: dict[str, Callable[[Call, Tensor], Trains | None]] = {
-    name: rule
-    for rule, names in {
-        _moved: "__getitem__ permute transpose t swapaxes movedim select narrow index_select "
-        "expand expand_as repeat repeat_interleave tile flip roll",
-        _reshaped: "view view_as reshape reshape_as flatten unflatten squeeze unsqueeze",
-        _copied: "contiguous clone detach to type_as float double half bfloat16 cpu cuda",
-        _sampled: "channel_shuffle pixel_shuffle pixel_unshuffle",
-        _padded: "pad",
-        _interpolated: "interpolate",
-        _max_pooled: "max_pool1d max_pool2d max_pool3d "
-        "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
-        _dropped_out: "dropout dropout1d dropout2d dropout3d",
-        _multiplied: "mul mul_ __mul__ __rmul__ __imul__",
-        _divided: "div div_ __truediv__ __itruediv__",
-        _added: "add add_ __add__ __radd__ __iadd__",
-        _joined: " ".join(JOINS),
-    }.items()
-    for name in names.split()
+_FUNCTIONS_OF_RULE = {
+    _moved: "__getitem__ permute transpose t swapaxes movedim select narrow index_select "
+    "expand expand_as repeat repeat_interleave tile flip roll",
+    _reshaped: "view view_as reshape reshape_as flatten unflatten squeeze unsqueeze",
+    _copied: "contiguous clone detach to type_as float double half bfloat16 cpu cuda",
+    _sampled: "channel_shuffle pixel_shuffle pixel_unshuffle",
+    _padded: "pad",
+    _interpolated: "interpolate",
+    _max_pooled: "max_pool1d max_pool2d max_pool3d "
+    "adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
+    _dropped_out: "dropout dropout1d dropout2d dropout3d",
+    _multiplied: "mul mul_ __mul__ __rmul__ __imul__",
+    _divided: "div div_ __truediv__ __itruediv__",
+    _added: "add add_ __add__ __radd__ __iadd__",
+    _joined: " ".join(JOINS),
 }
+RULES = {name: rule for rule, names in _FUNCTIONS_OF_RULE.items() for name in names.split()}

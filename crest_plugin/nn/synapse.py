@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from crest_plugin.nn.few_spikes import at_least_float32
-from crest_plugin.nn.recomputation import is_saving_watched
 from crest_plugin.nn.spike_trains import Trains
+from crest_plugin.torch_internals import is_saving_watched
 
-CONVOLUTIONS = frozenset(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))
+CONVOLUTIONS = frozenset(
+    "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d".split()
+)
 PRODUCTS = frozenset({"matmul", "__matmul__", "mm", "bmm"})
 NAMES = CONVOLUTIONS | PRODUCTS | {"linear"}
 

@@ -158,3 +158,15 @@ def test_a_loop_over_the_first_dimension_needs_batch_dim(steps_of):
     with pytest.raises(ValueError, match="batch_dim=1"):
         crest.profile(model, x)
     assert crest.profile(model, x, batch_dim=1).macs == 10 * 8 * 4
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_interpolation_is_counted_though_torch_also_has_it_in_python(layout, mode):
+    """Taking it for an operator that ATen can decompose is a segmentation fault."""
+    torch.compiler.reset()  # imports the compiler, which registers the Python kernels
+    frames = torch.rand(2, 3, 4, 4).contiguous(memory_format=layout)
+    with mode():
+        nearest = crest.profile(nn.Upsample(scale_factor=2.0), frames)
+        bilinear = crest.profile(nn.Upsample(scale_factor=2.0, mode="bilinear"), frames)
+    assert (nearest.energy_mj, bilinear.other_multiplications) == (0, 3 * 8 * 8)
