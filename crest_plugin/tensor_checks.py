@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from crest_plugin.errors import InputError
+from crest_plugin.torch_internals import assert_on_device
 
 
 def require(condition: Tensor, message: str) -> None:
@@ -12,7 +13,7 @@ def require(condition: Tensor, message: str) -> None:
     A GPU is not waited for: it fails by a device-side assertion, as torch's own losses do.
     """
     if not condition.is_cpu or torch.compiler.is_compiling():
-        torch._assert_async(condition.all(), message)
+        assert_on_device(condition.all(), message)
     elif not condition.all():
         raise InputError(message)
 

@@ -10,6 +10,7 @@ import torch
 
 from crest_plugin.checks import one_of, whole_number
 from crest_plugin.errors import InputError
+from crest_plugin.torch_internals import has_amx
 
 _PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 
@@ -54,7 +55,9 @@ class Hardware:
         """Whether this runs in a SLURM job that did not start one task for each process."""
         if "SLURM_NTASKS" not in os.environ or "TORCHELASTIC_RUN_ID" in os.environ:
             return False
-        is_job_script = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+        is_job_script = (
+            os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+        )
         is_a_task = "SLURM_PROCID" in os.environ and not is_job_script
         return not is_a_task or os.environ["SLURM_NTASKS"] != str(self.processes)
 
@@ -72,7 +75,7 @@ class Hardware:
             if asked == "float16":
                 raise InputError("precision float16 needs a GPU; choose bfloat16 or float32")
             # Without AMX, bfloat16 convolutions gain little or are emulated.
-            automatic = "bfloat16" if torch.cpu._is_amx_tile_supported() else "float32"
+            automatic = "bfloat16" if has_amx() else "float32"
         else:
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             automatic = "bfloat16" if native else "float16"

@@ -5,14 +5,14 @@ from functools import cache
 import torch
 from lightning.pytorch.plugins import LayerSync
 from torch import Tensor, distributed, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
+from crest_plugin.torch_internals import BatchNorm
 from crest_plugin.training.processes import mean_over_processes
 
 
-def batch_norms(model: nn.Module) -> list[_BatchNorm]:
+def batch_norms(model: nn.Module) -> list[BatchNorm]:
     """The model's BatchNorm layers, of any dimension."""
-    return [module for module in model.modules() if isinstance(module, _BatchNorm)]
+    return [module for module in model.modules() if isinstance(module, BatchNorm)]
 
 
 class SharedBatchNorm(LayerSync):
@@ -36,7 +36,7 @@ def _shared(kind: type) -> type:
     return type(kind.__name__, (kind, _SharedStatistics), {})
 
 
-class _SharedStatistics(_BatchNorm):
+class _SharedStatistics(BatchNorm):
     def forward(self, potentials: Tensor) -> Tensor:
         if not self.training:
             return super().forward(potentials)

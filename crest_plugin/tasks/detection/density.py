@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from crest_plugin.nn.fused import is_plain_memory
+from crest_plugin.torch_internals import is_plain_memory
 
 _LEAST_AREA = 1e-6  # px², below which a box holds nothing
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from crest_plugin.nn.fused import is_plain_memory
+from crest_plugin.torch_internals import is_function_mode_on, is_plain_memory
 
 
 def take_rows(table: Tensor, index: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def add_rows(total: Tensor, index: Tensor, rows: Tensor) -> Tensor:
 
 
 def _has_kernel(tensor: Tensor) -> bool:
-    is_counted = torch._C._is_torch_function_mode_enabled()  # by crest.profile
+    is_counted = is_function_mode_on()  # by crest.profile
     return tensor.is_cpu and tensor.itemsize >= 4 and is_plain_memory(tensor) and not is_counted
 
 

@@ -8,8 +8,8 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from crest_plugin.nn.fused import is_plain_memory
 from crest_plugin.tensor_checks import require
+from crest_plugin.torch_internals import is_plain_memory
 
 REACH = 4  # the furthest that the network's kernels look along an axis
 

@@ -6,18 +6,22 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 from crest_plugin.checks import whole_number
 from crest_plugin.tasks.segmentation.sparse.rows import add_rows
 from crest_plugin.tasks.segmentation.sparse.sites import Sites, forward_pairs, run_numbers
+from crest_plugin.torch_internals import (
+    DisableTorchFunction,
+    current_dispatch_mode,
+    without_dispatch_mode,
+)
 
 
 @contextmanager
 def uncounted() -> Iterator[None]:
     """Hide a block from ``crest.profile``. Finding neighbours is addressing, not arithmetic."""
-    is_counting = hasattr(_get_current_dispatch_mode(), "counts_operations")
-    with torch._C.DisableTorchFunction(), _pop_mode_temporarily() if is_counting else nullcontext():
+    is_counting = hasattr(current_dispatch_mode(), "counts_operations")
+    with DisableTorchFunction(), without_dispatch_mode() if is_counting else nullcontext():
         yield
 
 
