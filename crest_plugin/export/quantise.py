@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from crest_plugin.conversion.copying import copy_with
 from crest_plugin.errors import InputError
+from crest_plugin.export.examples import example_for
 from crest_plugin.export.layers import Convolution, IntegerSynapses
 from crest_plugin.inspection.graph import count_readers
 from crest_plugin.inspection.hosts import is_host_neuron
@@ -73,15 +74,6 @@ def quantised(model: nn.Module, example: Tensor | None = None) -> nn.Module:
         if norm is not None:
             substitutes[norm] = nn.Identity()
     return copy_with(model, substitutes).requires_grad_(False).eval()
-
-
-def example_for(model: Any, example: Tensor | None) -> Tensor:
-    """``example`` in float32 on the CPU, or else two empty frames of the model's transform."""
-    if example is not None:
-        return torch.as_tensor(example).detach().to("cpu", torch.float32)
-    if not hasattr(model, "card"):
-        raise InputError("this model is not from crest.load, so pass an example input")
-    return torch.zeros(2, model.transform.n_channels, *model.transform.frame_size)
 
 
 def _shortened(number: float) -> float:
