@@ -57,9 +57,9 @@ RUNS = {
         "boxes",
         "data/coco",
         "data/coco/test/0.dat",
-        f"{_FINE} epochs=6 frozen_norm_epochs=1 batch_size=4 model.width=0.05 model.levels=[8] "
-        "model.coarsest=8 mestor.output_size=[30,38]",
-        4,
+        f"{_FINE} epochs=70 frozen_norm_epochs=1 batch_size=4 learning_rate=0.03 "
+        "model.width=0.05 model.levels=[8] model.coarsest=8 mestor.output_size=[30,38]",
+        68,
     ),
     "drones": Run(
         "evuav", "data/evuav", "data/evuav/test/0.npz", f"{_FINE} {_DRONES} epochs=70", 68
@@ -146,7 +146,12 @@ def in_float64(network, *inputs):
     return [output.detach() for output in outputs], torch.tensor(gradients)
 
 
+def best_box(model, output, sample):
+    (boxes,) = model.boxes(output, sample.shape[2:])
+    return {name: boxes[name][0].item() for name in boxes.dtype.names}
+
+
 def input_of(model, recording, **options):
-    """A batch of one, by a loaded model's own transform."""
+    """A batch of one, by a loaded model's own transform. Of a large frame, only a corner."""
     sample = torch.from_numpy(model.transform(crest.read_events(recording, **options)))
-    return sample[None] if sample.ndim == 3 else sample
+    return sample[None, :, :48, :40] if sample.ndim == 3 else sample

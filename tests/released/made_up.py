@@ -20,7 +20,7 @@ def write_all(folder):
         events["t"] += 100_000 * index
     write_dat(folder / "long.dat", np.concatenate(crops))
 
-    for seed, name in enumerate(["train/0", "train/1", "val/0", "test/0"]):
+    for seed, name in enumerate(["test/0", "val/0", "train/0", "train/1"]):
         split, number = name.split("/")
         write_gen1(folder / "gen1" / split, number, *street(seed))
         write_evuav(folder / f"evuav/{name}.npz", seed, span=300_000)
@@ -43,7 +43,7 @@ def crop(seed, is_wide):
 
 def street(seed):
     """Events, and Gen1's rows of boxes. One box is tiny, and two times are only 50 ms apart."""
-    rng, parts, rows = np.random.default_rng(seed), [noise(100, (304, 240), 1_700_000, seed)], []
+    rng, parts, rows = np.random.default_rng(seed), [noise(100, (304, 240), 1_560_000, seed)], []
     for index in range(4):
         t, kind = 600_000 + 300_000 * index, index % 2
         w, h = (60, 100) if kind else (100, 60)

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import crest_plugin as crest
 from crest_plugin.old_pickles import DISSOLVED_PACKAGES, MOVED
-from tests.released.cases import RUNS, USERS_NETWORKS, in_float64, input_of
+from tests.released.cases import RUNS, USERS_NETWORKS, best_box, in_float64, input_of
 
 with zipfile.ZipFile(Path(__file__).with_name("fixtures.zip")) as archive:
     PICKLED = [Path(name).stem for name in archive.namelist() if name.startswith("networks/")]
@@ -55,8 +55,7 @@ def test_a_pickle_of_a_loaded_model_keeps_its_transform_classes_and_boxes(name, 
     sample = input_of(model, RUNS[name].recording)
     assert_close(sample.sum(0), answer["input"])
     if name == "detector":
-        (boxes,) = model.boxes(answer["output"], sample.shape[2:], 0.05)
-        assert boxes["x"].tolist() == pytest.approx(answer["boxes"]["x"], abs=1e-4)
+        assert best_box(model, answer["output"], sample) == pytest.approx(answer["box"], abs=1e-4)
 
 
 def test_a_pickled_mestor_does_not_trim_unless_it_did(answers):

@@ -108,12 +108,10 @@ def ask_loaded_models():
     for path, recording in (recordings | cases.BUNDLED).items():
         model = crest.load(path)
         sample = cases.input_of(model, recording)
-        if path == "evuav-boxes":
-            sample = sample[..., :48, :32]  # where the drone is, to keep the answer small
         (output,), _ = cases.in_float64(model, sample.clone())
         answer = {"classes": model.classes, "input": sample.sum(0).clone(), "output": output}
         if hasattr(model, "boxes"):
-            answer["boxes"] = columns(model.boxes(output, sample.shape[2:], 0.05)[0])
+            answer["box"] = cases.best_box(model, output, sample)
         answers[path] = answer
     return answers
 
@@ -127,14 +125,12 @@ def ask_commands():
                 command("eval", path, "--data", run.data, options, "--json")
             )
         command("predict", path, run.recording, "--out", "rows.npy")
-        answers[path] = {"scores": scores, "rows": columns(np.load("rows.npy"))}
+        rows = np.load("rows.npy")
+        columns = {name: rows[name].tolist() for name in rows.dtype.names}
+        answers[path] = {"scores": scores, "rows": columns}
         os.remove("rows.npy")
-        print(path, scores, len(answers[path]["rows"]["t"]), "rows")
+        print(path, scores, len(rows), "rows")
     return answers
-
-
-def columns(rows):
-    return {name: rows[name].tolist() for name in rows.dtype.names}
 
 
 def write_state_dicts():
