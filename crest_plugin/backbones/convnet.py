@@ -23,7 +23,9 @@ def convnet(
     With ``pool``, those that widen follow a max-pooling instead, at the same number of synapses.
     """
     one_of("pool", pool, (True, False))
-    widths = [whole_number("each of widths", width) for width in list_of("widths", widths, _MOST_BLOCKS)]
+    widths = [
+        whole_number("each of widths", width) for width in list_of("widths", widths, _MOST_BLOCKS)
+    ]
     if not widths:
         raise InputError("widths must list at least one block's channels")
     stages = [Stage(conv_block(neurons.encoder(), in_channels, widths[0], 3, 2), widths[0], 2)]

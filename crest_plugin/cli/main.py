@@ -1,22 +1,23 @@
 """The commands. Each imports its work when it runs, so that ``--help`` is quick."""
 
 import json
-import re
-import signal
-import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.cli.options import (
     Accelerator,
+    Architecture,
     Columns,
     Data,
+    Dataset,
     Group,
     Model,
+    Orientation,
     Overwrite,
+    OwnTransform,
     RecordingPath,
     SensorSize,
     TimeUnit,
@@ -24,6 +25,7 @@ from crest_plugin.cli.options import (
     microseconds,
     width_and_height,
 )
+from crest_plugin.cli.process import run_as_command
 
 app = typer.Typer(
     help="Few-spikes networks for event cameras.",
@@ -67,21 +69,49 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: model.neuron=lif."),
     ] = None,
+    init: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Fine-tune this trained model.")
+    ] = None,
+    architecture: Architecture = None,
+    dataset: Dataset = None,
+    transform: OwnTransform = None,
+    columns: Columns = None,
+    time_unit: TimeUnit = None,
+    group: Group = None,
+    orientation: Orientation = None,
     accelerator: Accelerator = "auto",
     devices: Annotated[int, typer.Option(help="GPUs, or CPU processes, on each machine.")] = 1,
     nodes: Annotated[int, typer.Option(help="Machines, each of which runs this command.")] = 1,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model by a recipe. The same command goes on with a run that was stopped."""
-    from crest_plugin.cli.tables import headline
+    from crest_plugin.cli import own_code
+    from crest_plugin.cli.tables import print_last_epoch
+    from crest_plugin.readers.hints import Hints
     from crest_plugin.training.hardware import Hardware
-    from crest_plugin.training.recipe import read_recipe
-    from crest_plugin.workflows.fit import train as run
+    from crest_plugin.workflows.fit import fit
+    from crest_plugin.workflows.recipes import recipe_for
 
-    settings, hardware = read_recipe(recipe, overrides or ()), Hardware(accelerator, devices, nodes)
-    if history := run(settings, data, out.expanduser(), overwrite, hardware):
-        last = history[-1]
-        print(f"Validation {headline(last)} after {last['seconds']:.0f} s.")
+    changes: dict[str, object] = {"data": Hints(columns, time_unit, group, orientation).given()}
+    if dataset:
+        changes["dataset"] = own_code.dataset_named(dataset)
+    network = None if init else architecture
+    settings = recipe_for(recipe, network, changes, overrides or (), keeps_model=not init)
+    if network:
+        own_code.register_network(network, settings.task)
+    model = fit(
+        own_code.loaded(init, architecture, transform) if init else None,
+        data,
+        own_code.transform_named(transform),
+        recipe=settings,
+        out=out,
+        overwrite=overwrite,
+        accelerator=accelerator,
+        devices=devices,
+        nodes=nodes,
+    )
+    if Hardware(accelerator, devices, nodes).is_first_process:
+        print_last_epoch(model.history[-1])
         print(f"Saved the model in {out}")
 
 
@@ -94,20 +124,38 @@ def evaluate(
         bool, typer.Option("--spiking", help="Run on real binary spikes, and estimate the energy.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    draw: Annotated[
+        Path | None, typer.Option(help="A .png, .pdf or .svg of a classifier's confusion matrix.")
+    ] = None,
     protocol: Annotated[
         str | None,
         typer.Option(
             help="Of mAP: unfiltered, prophesee or prophesee-1mpx. By default the data's."
         ),
     ] = None,
+    architecture: Architecture = None,
+    dataset: Dataset = None,
+    transform: OwnTransform = None,
+    columns: Columns = None,
+    time_unit: TimeUnit = None,
+    group: Group = None,
+    orientation: Orientation = None,
     accelerator: Accelerator = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a trained model."""
+    from crest_plugin.cli import own_code
     from crest_plugin.cli.tables import print_scores
-    from crest_plugin.training.hardware import Hardware
+    from crest_plugin.files import reserved
+    from crest_plugin.readers.hints import Hints
     from crest_plugin.workflows.evaluate import evaluate as run
 
-    scores = run(model, data, split, spiking, Hardware(accelerator), protocol)
+    options = Hints(columns, time_unit, group, orientation).given()
+    trained = own_code.loaded(model, architecture, transform, accelerator)
+    if dataset and (name := own_code.dataset_named(dataset)) != trained.origin.dataset:
+        trained.origin = replace(trained.origin, dataset=name, options={})
+    with reserved([draw] if draw else [], [], overwrite):
+        scores = run(trained, data, spiking, split=split, protocol=protocol, draw=draw, **options)
     if as_json:
         print(json.dumps(scores))
     else:
@@ -128,34 +176,34 @@ def predict(
     ] = None,
     window: Window = None,
     sensor_size: SensorSize = None,
+    architecture: Architecture = None,
+    transform: OwnTransform = None,
     columns: Columns = None,
     time_unit: TimeUnit = None,
     group: Group = None,
+    orientation: Orientation = None,
     accelerator: Accelerator = "auto",
     overwrite: Overwrite = False,
 ) -> None:
     """Find classes, boxes or target events in a recording of any length."""
-    from crest_plugin.files import claim
     from crest_plugin.readers.hints import Hints
-    from crest_plugin.readers.recordings import open_recording
+    from crest_plugin.readers.recordings import open_recording, unit_note
 
-    recording = open_recording(path, Hints(columns, time_unit, group))
+    hints, size = Hints(columns, time_unit, group, orientation), width_and_height(sensor_size)
+    open_recording(path, hints)  # a wrong file is refused before the seconds that torch takes
 
-    from crest_plugin.storage.model_file import load
-    from crest_plugin.training.hardware import Hardware, full_precision
-    from crest_plugin.workflows.predict import Request, files_for
-    from crest_plugin.workflows.predict import predict as run
-    from crest_plugin.workflows.sensors import on_sensor, resize_model
+    from crest_plugin.cli import own_code
+    from crest_plugin.tasks.task import Request
+    from crest_plugin.workflows.predict import files_for, opened_for, run
 
-    network: Any = load(model)
-    files = files_for(network.card.task, out, draw=draw, boxes=boxes)
-    claim(files.values(), [recording.path], overwrite)
-    if size := width_and_height(sensor_size):
-        resize_model(network, size)
-    recording = on_sensor(recording, network.transform.sensor_size, is_sure=bool(size))
-    device = Hardware(accelerator).device
-    with full_precision(device):
-        print(run(network.to(device), recording, Request(files, confidence, microseconds(window))))
+    trained = own_code.loaded(model, architecture, transform, accelerator)
+    files = files_for(trained, out, draw=draw, boxes=boxes)
+    recording = opened_for(trained, path, hints)
+    print(
+        run(trained, recording, Request(confidence, microseconds(window), files), size, overwrite)
+    )
+    if note := unit_note(recording):
+        print(note)
     print(f"Saved {', '.join(map(str, files.values()))}")
 
 
@@ -170,29 +218,30 @@ def view(
     columns: Columns = None,
     time_unit: TimeUnit = None,
     group: Group = None,
+    orientation: Orientation = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Print a recording's facts, and draw its MESTOR channels."""
-    from dataclasses import replace
-
     from crest_plugin.checks import one_of
     from crest_plugin.cli.tables import print_facts
-    from crest_plugin.files import claim
+    from crest_plugin.files import reserved
     from crest_plugin.pictures.view import ANIMATIONS, STILLS, draw, facts_of
     from crest_plugin.readers.hints import Hints
-    from crest_plugin.readers.recordings import open_recording
+    from crest_plugin.readers.recordings import open_recording, unit_note
 
-    recording = open_recording(path, Hints(columns, time_unit, group))
+    recording = open_recording(path, Hints(columns, time_unit, group, orientation))
     if size := width_and_height(sensor_size):
         recording = replace(recording, sensor_size=size)
     if out:
         one_of("the ending of --out", out.suffix.lower(), (*STILLS, *ANIMATIONS))
-        claim([out], [recording.path], overwrite)
-    facts = facts_of(recording)
-    print_facts(facts, is_size_stated=bool(recording.sensor_size))
-    if out:
-        draw(recording, facts, out, microseconds(window))
-        print(f"Saved {out}")
+    with reserved([out] if out else [], [recording.path], overwrite):
+        facts = facts_of(recording)
+        print_facts(facts, is_size_stated=bool(recording.sensor_size))
+        if note := unit_note(recording):
+            print(note)
+        if out:
+            draw(recording, facts, out, microseconds(window))
+            print(f"Saved {out}")
 
 
 @app.command()
@@ -202,26 +251,20 @@ def export(
     file_format: Annotated[
         str | None, typer.Option("--format", help="onnx or nir. By default as --out ends.")
     ] = None,
+    architecture: Architecture = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a trained model as an integer network, for ONNX Runtime or for NIR."""
+    from crest_plugin.cli import own_code
     from crest_plugin.export import export as run
-    from crest_plugin.files import claim
-    from crest_plugin.storage.model_file import load
+    from crest_plugin.files import reserved
+    from crest_plugin.storage.model_file import find_model
 
-    claim([out], [Path(model)], overwrite)
-    run(load(model), out, file_format)
+    with reserved([out], [find_model(model)], overwrite):
+        run(own_code.loaded(model, architecture), out, file_format)
     print(f"Saved {out}")
 
 
 def main() -> None:
-    """Run a command. Bad input ends in one line on standard error and exit status 1."""
-    keep_freed_memory()
-    if sys.argv[1:2] != ["train"]:  # where Lightning stops at the end of a step instead
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts go
-    try:
-        app()
-    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
-        # A loader worker's error comes after that worker's traceback.
-        message = re.sub(r"(?s)^Caught (\w+) in DataLoader.*\n[\w.]*\1: ", "", str(error))
-        sys.exit(f"crest: {' '.join(message.split())}")
+    """The ``crest`` command."""
+    run_as_command(app)

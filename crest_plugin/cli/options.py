@@ -19,6 +19,21 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier re
 Columns = Annotated[str | None, typer.Option(help="A table's column order, such as txyp.")]
 TimeUnit = Annotated[str | None, typer.Option(help="A table's time unit: s, ms, us or ns.")]
 Group = Annotated[str | None, typer.Option(help="Which table, in a file that holds several.")]
+Orientation = Annotated[
+    str | None, typer.Option(help="Of AEDAT 2: upright, or stored for its bits as they are.")
+]
+Architecture = Annotated[
+    str | None,
+    typer.Option("--model", metavar="MODULE:FUNCTION", help="Makes your own network."),
+]
+OwnTransform = Annotated[
+    str | None,
+    typer.Option("--transform", metavar="MODULE:NAME", help="Your own transform of events."),
+]
+Dataset = Annotated[
+    str | None,
+    typer.Option(help="A data set's name, or MODULE:FUNCTION of the folder and the split."),
+]
 SensorSize = Annotated[
     str | None, typer.Option(metavar="WxH", help="The sensor's size, such as 346x260.")
 ]

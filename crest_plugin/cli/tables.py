@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from crest_plugin.demo.comparison import Comparison
     from crest_plugin.pictures.view import Facts
 
+_MOST_COLUMNS, _WIDEST_NAMES = 20, 60  # of a confusion matrix, and of its header
 _SCORES = {
     "accuracy": ("Accuracy", "{:.2%}"),
     "protocol": ("Protocol", "{}"),
@@ -23,11 +24,14 @@ _SCORES = {
 }
 
 
-def headline(epoch: dict[str, float]) -> str:
-    """The validation score of an epoch that says most about its task."""
-    key = next(key for key in ("accuracy", "map50", "iou") if f"val_{key}" in epoch)
-    label, form = _SCORES[key]
-    return f"{label.replace('Accuracy', 'accuracy')} {form.format(epoch[f'val_{key}'])}"
+def print_last_epoch(epoch: dict[str, float]) -> None:
+    """Print the validation score that says most about the task, or else the loss."""
+    figure = f"Loss {epoch['loss']:.4g}"
+    if key := next((key for key in ("accuracy", "map50", "iou") if f"val_{key}" in epoch), None):
+        label, form = _SCORES[key]
+        label = label.replace("Accuracy", "accuracy")
+        figure = f"Validation {label} {form.format(epoch[f'val_{key}'])}"
+    print(f"{figure} after {epoch['seconds']:.0f} s.")
 
 
 def print_scores(scores: dict[str, Any]) -> None:
@@ -36,6 +40,34 @@ def print_scores(scores: dict[str, Any]) -> None:
     for key, (label, form) in _SCORES.items():
         if key in scores:
             print(f"{label}: {form.format(scores[key])}")
+    for key, score in scores.items():  # those of a task that users added
+        if key not in _SCORES and isinstance(score, float):
+            print(f"{key}: {score:.4g}")
+    if "class_accuracy" in scores:
+        print(f"\n{_by_class(scores).text()}")
+    if "class_ap" in scores:
+        rows = [
+            [name, f"{ap:.3f}", f"{scores['class_ap50'][name]:.3f}"]
+            for name, ap in scores["class_ap"].items()
+        ]
+        print(f"\n{TextTable([['Class', 'AP', 'AP50'], *rows], notes=(), left=1).text()}")
+
+
+def _by_class(scores: dict[str, Any]) -> TextTable:
+    """Each true class's accuracy, and the confusion matrix if a terminal can hold it."""
+    names = scores["classes"]
+    has_matrix = len(names) <= _MOST_COLUMNS
+    is_numbered = sum(map(len, names)) > _WIDEST_NAMES
+    columns = [str(number) if is_numbered else name for number, name in enumerate(names)]
+    rows = [["True class", "Accuracy", *(columns if has_matrix else ())]]
+    for number, name in enumerate(names):
+        if name in scores["class_accuracy"]:
+            counts = scores["confusion"][number] if has_matrix else ()
+            label = f"{number}: {name}" if is_numbered and has_matrix else name
+            accuracy = f"{scores['class_accuracy'][name]:.2%}"
+            rows.append([label, accuracy, *(f"{count:,}" for count in counts)])
+    note = "Columns count the predicted classes." if has_matrix else "--draw shows the confusions."
+    return TextTable(rows, [note], left=1)
 
 
 def print_facts(facts: "Facts", is_size_stated: bool) -> None:
@@ -56,5 +88,5 @@ def print_comparison(comparison: "Comparison") -> None:
     for key in ("accuracy", "firing_rate", "energy_mj"):
         label, form = _SCORES[key]
         rows.append([label, *(form.format(run.scores[key]) for run in runs)])
-    rows.append(["Training time", *(f"{run.history[-1]['seconds']:.1f} s" for run in runs)])
+    rows.append(["Training time", *(f"{run.model.history[-1]['seconds']:.1f} s" for run in runs)])
     print(f"\n{TextTable(rows, notes=(), left=1).text()}\n")

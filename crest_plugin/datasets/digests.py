@@ -20,12 +20,14 @@ def digests_of_files(files: dict[int, str], events_of: Callable[[int], np.ndarra
 
 
 def digests_of_events(recordings: Iterable[np.ndarray]) -> list[str]:
-    """A digest for each structured array that has events, whatever its fields' order and types."""
+    """A digest for each recording or frame with events, whatever its fields' order and types."""
     digests = []
     for events in recordings:
-        if len(events):
-            columns = [events[name].astype("<f8") for name in sorted(events.dtype.names or ())]
+        if events.dtype.names and len(events):
+            columns = [events[name].astype("<f8") for name in sorted(events.dtype.names)]
             digests.append(_short(b"".join(column.tobytes() for column in columns)))
+        elif not events.dtype.names and events.any():
+            digests.append(_short(events.tobytes()))
     return digests
 
 

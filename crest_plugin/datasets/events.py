@@ -20,6 +20,8 @@ class EventDataset(tonic.Dataset):
     """Labelled recordings. A subclass fills ``targets`` and defines ``events``."""
 
     classes: list[str]
+    names_its_classes = True  # rather than numbering them
+    is_repeatable = True  # a sample is the same each time that it is read
     sensor_size: tuple[int, int, int] | None = None
     dtype = EVENT_DTYPE
     ordering = EVENT_DTYPE.names
@@ -37,6 +39,10 @@ class EventDataset(tonic.Dataset):
     def events(self, index: int) -> np.ndarray:
         """One sample's events, before any transform."""
         raise NotImplementedError
+
+    def stated_sensor_size(self) -> tuple[int, int, int] | None:
+        """``sensor_size``, unless that is only how far the events reach."""
+        return self.sensor_size
 
     def fingerprint(self) -> str:
         """A digest of the labels and the files' names and sizes, which a copy elsewhere shares."""

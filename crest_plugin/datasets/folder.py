@@ -81,6 +81,9 @@ class ClassFolders(EventDataset):
         width, height = np.max([self._open(path).extent() for path in self.data], 0).tolist()
         return width, height, 2
 
+    def stated_sensor_size(self) -> None:
+        return None
+
     def events(self, index: int) -> np.ndarray:
         return self._open(self.data[index]).events()
 

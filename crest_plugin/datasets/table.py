@@ -1,26 +1,28 @@
-"""The data sets that a recipe can name."""
+"""The table of data sets: those that a recipe or a model file can name."""
 
-from collections.abc import Callable
+import inspect
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from crest_plugin.checks import one_of
+from crest_plugin.checks import called, one_of
 from crest_plugin.datasets import from_tonic
 from crest_plugin.datasets.box_folders import BoxFolders
 from crest_plugin.datasets.composed import ComposedStreets
-from crest_plugin.datasets.events import EventDataset
 from crest_plugin.datasets.evuav import EVUAV, EVUAVBoxes
-from crest_plugin.datasets.files import MissingSplitError
+from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError
 from crest_plugin.datasets.folder import ClassFolders
 from crest_plugin.datasets.gen1 import Gen1
 from crest_plugin.datasets.ncars import NCARS
 from crest_plugin.datasets.nerdd import NeRDD
-from crest_plugin.datasets.splits import hold_out
+from crest_plugin.errors import InputError
+from crest_plugin.readers.recordings import open_recording, unit_note
 
-DATASETS: dict[str, dict[str, Callable[..., EventDataset]]] = {
+Factory = Callable[..., Any]
+
+DATASETS: dict[str, dict[str, Factory]] = {
     "classification": {
         "ncars": NCARS,
         "folder": ClassFolders,
@@ -38,43 +40,85 @@ DATASETS: dict[str, dict[str, Callable[..., EventDataset]]] = {
 }
 
 
+class _Entry(NamedTuple):
+    factory: Factory
+    splits: tuple[str, ...]
+
+
+_REGISTERED: dict[str, _Entry] = {}
+
+
+def register_dataset(
+    name: str | Factory,
+    factory: Factory | None = None,
+    *,
+    splits: Sequence[str] = ("train", "test"),
+) -> Any:
+    """Add a data set that recipes can name. It can be a decorator.
+
+    The factory gets the folder, one of ``splits`` and the recipe's ``[data]``, and gives any data
+    set that ``fit`` takes. Without ``"val"`` among ``splits``, validation data is held out.
+
+    Example:
+        >>> @crest.register_dataset  # or register_dataset("shd", shd)
+        ... def shd(root, split):
+        ...     return tonic.datasets.SHD(root, train=split == "train")
+    """
+    if callable(name):
+        return register_dataset(name.__name__, name, splits=splits)
+    if factory is None:
+        return lambda decorated: register_dataset(name, decorated, splits=splits)
+    for split in splits:
+        one_of("each of splits", split, SPLIT_NAMES)
+    if any(_key(name) in table for table in DATASETS.values()):
+        raise InputError(f"{name!r} is one of the package's own data sets; choose another name")
+    _REGISTERED[_key(name)] = _Entry(factory, tuple(splits))
+    return factory
+
+
 def open_dataset(
-    name: str, root: Path, split: str, task: str = "classification", sensor_size: Any = None
-) -> EventDataset:
+    name: str,
+    root: Path,
+    split: str,
+    task: str = "classification",
+    options: Mapping[str, Any] | None = None,
+    defaults: Mapping[str, Any] | None = None,
+) -> Any:
     """The data set ``name``, in any letter case and with or without hyphens.
 
-    ``sensor_size`` is for the one whose labels may be shares of it.
+    It must take all of ``options``, and gets those of ``defaults`` that it takes.
     """
-    key = "".join(filter(str.isalnum, name.lower()))
-    one_of(f"the dataset for {task}", key, DATASETS[task])
-    kind, root = DATASETS[task][key], root.expanduser()
+    own = {key: _Entry(kind, tuple(SPLIT_NAMES)) for key, kind in DATASETS.get(task, {}).items()}
+    table, root = own | _REGISTERED, root.expanduser()
+    one_of(f"the dataset for {task} (--dataset or register_dataset adds others)", _key(name), table)
+    factory, splits = table[_key(name)]
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is no folder; give --data the data set's own folder")
-    return kind(root, split, **({"sensor_size": sensor_size} if kind is BoxFolders else {}))
+    if split not in splits:
+        raise MissingSplitError(f"the data set {name} has no {split} split")
+    parameters = inspect.signature(factory).parameters
+    taken = {key: setting for key, setting in (defaults or {}).items() if key in parameters}
+    dataset = called(factory, f"the options of {name}", root, split, **taken | dict(options or {}))
+    if split != "val":
+        _tell_time_unit(dataset)
+    return dataset
 
 
-def split_for(card: Any, root: Path, split: str) -> EventDataset:
-    """A split of the data set that a model's ``card`` names."""
-    return open_dataset(card.dataset, root, split, card.task, card.mestor.get("sensor_size"))
+def name_of(dataset: object, task: str) -> str:
+    """The name that opens a folder of such data: its own if it is listed, or else ``"folder"``."""
+    table, kind = DATASETS.get(task, {}), type(dataset)
+    if kind.__module__.startswith("tonic.datasets") and _key(kind.__name__) in table:
+        return _key(kind.__name__)
+    return next((name for name, factory in table.items() if factory is kind), "folder")
 
 
-def validation_of(card: Any, root: Path) -> EventDataset | None:
-    """The data set's own validation split, if it has one and that is there."""
-    try:
-        return None if card.task == "classification" else split_for(card, root, "val")
-    except MissingSplitError:
-        return None
+def _key(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
 
 
-def training_and_validation(
-    card: Any, training: EventDataset, root: Path
-) -> tuple[np.ndarray, Any, np.ndarray]:
-    """The rows of ``training`` that a model's ``card`` trains on, then its validation set and rows.
-
-    Without a validation split, contiguous blocks of the training split are held out.
-    """
-    if validation := validation_of(card, root):
-        return np.arange(len(training)), validation, np.arange(len(validation))
-    groups = training.targets if card.task == "classification" else [0] * len(training)
-    kept, held = hold_out(groups, card.validation_share)
-    return kept, training, held
+def _tell_time_unit(dataset: Any) -> None:
+    """Of the first file, where users' own tables state none."""
+    if hasattr(dataset, "hints") and dataset.data:
+        path = dataset.data[0]
+        if note := unit_note(open_recording(path, dataset.hints.for_file(path))):
+            logging.getLogger("crest_plugin").info(note)

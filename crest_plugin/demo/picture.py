@@ -14,6 +14,7 @@ from crest_plugin.checks import one_of
 from crest_plugin.demo.comparison import FSN_RUN, Comparison
 from crest_plugin.files import atomic_path, refuse_existing
 from crest_plugin.mestor.transform import CHANNEL_TITLES
+from crest_plugin.models.trained import TrainedModel
 
 _SAMPLE, _RASTER_NEURONS = 2, 96
 
@@ -34,7 +35,7 @@ def draw(comparison: Comparison, path: Path) -> None:
     """Save one sample's events, MESTOR channels and spikes, and both learning curves."""
     model = comparison.runs[FSN_RUN].model
     events, target = comparison.test_set[_SAMPLE]
-    frame = model.transform(events)
+    frame = model.preprocessing(events)
 
     figure = Figure(figsize=(11, 6), layout="constrained")
     figure.suptitle(f"Simulated events: a moving {model.classes[target]} amid noise")
@@ -58,7 +59,7 @@ def _draw_events(axes: Any, events: np.ndarray, side: int) -> None:
 
 
 @torch.no_grad()
-def _draw_raster(axes: Any, model: Any, frame: np.ndarray) -> None:
+def _draw_raster(axes: Any, model: TrainedModel, frame: np.ndarray) -> None:
     potentials = model.blocks(model.stem(torch.from_numpy(frame)[None])).flatten()
     shown = potentials[torch.linspace(0, len(potentials) - 1, _RASTER_NEURONS).long()]
     step, neuron = model.head.neuron.spikes(shown).nonzero().T
@@ -70,7 +71,7 @@ def _draw_raster(axes: Any, model: Any, frame: np.ndarray) -> None:
 def _draw_curves(axes: Any, comparison: Comparison) -> None:
     for name, run in comparison.runs.items():
         seconds, accuracy = (
-            [row[key] for row in run.history] for key in ("seconds", "val_accuracy")
+            [row[key] for row in run.model.history] for key in ("seconds", "val_accuracy")
         )
         axes.plot(seconds, accuracy, marker="o", label=name)
     axes.set(title="Validation accuracy after each epoch", xlabel="training time (s)")

@@ -102,6 +102,13 @@ class MESTOR:
         return (len(CHANNELS) if self.channels else 0) + 2 * self.polarity_bins
 
     @property
+    def channel_names(self) -> list[str]:
+        """What each channel holds, such as ``"ON 2/4"`` for the second of four polarity bins."""
+        bins = self.polarity_bins
+        counts = [f"{sign} {n + 1}/{bins}" for n in range(bins) for sign in ("OFF", "ON")]
+        return [*CHANNELS, *counts] if self.channels else counts
+
+    @property
     def frame_size(self) -> tuple[int, int]:
         """A frame's height and width, which need ``output_size`` or ``sensor_size``."""
         if isinstance(self.output_size, tuple):

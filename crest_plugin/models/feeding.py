@@ -1,7 +1,7 @@
 """How a network takes a batch of frames, and how that is found out for anyone's network."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -41,7 +41,9 @@ class Feeding:
     channels_last: bool = False
     resets: bool = False
 
-    def __call__(self, network: nn.Module, frames: Tensor, forward: Forward | None = None) -> Tensor:
+    def __call__(
+        self, network: nn.Module, frames: Tensor, forward: Forward | None = None
+    ) -> Tensor:
         """The output ``[B, ...]``, averaged over time. ``forward`` runs in the network's stead."""
         forward = forward or network
         if self.resets:
@@ -77,6 +79,20 @@ def put_to_rest(network: nn.Module) -> None:
         reset()
 
 
+@contextmanager
+def channels_last(network: nn.Module) -> Iterator[None]:
+    """Lay the weights of 2-D convolutions out channels-last for the block."""
+    weights = [weight for weight in network.parameters() if weight.ndim == 4]
+    weights = [weight for weight in weights if weight.is_contiguous()]
+    for weight in weights:
+        weight.data = weight.data.clone(memory_format=torch.channels_last)
+    try:
+        yield
+    finally:
+        for weight in weights:
+            weight.data = weight.data.clone(memory_format=torch.contiguous_format)
+
+
 def find_feeding(
     network: nn.Module,
     frame: Tensor,
@@ -97,7 +113,7 @@ def find_feeding(
     """
     if has_time and time_steps:
         raise InputError("time_steps repeats a still frame, and these frames have time; omit it")
-    frame, failures = frame.to(device_of(network)), {}
+    frame, failures = frame.to(device_of(network)), dict[str, str]()
     with ExitStack() as undo, forked_random_state(network), evaluating(network):
         undo.callback(put_to_rest, network)
         for feeding in _candidates(network, has_time, time_steps):
@@ -134,7 +150,9 @@ def _candidates(network: nn.Module, has_time: bool, time_steps: int | None) -> I
             if has_time:
                 yield feeding
             elif layout in ("time", "steps"):
-                yield replace(feeding, repeats=time_steps or (_USUAL_TIME_STEPS if has_memory else 1))
+                yield replace(
+                    feeding, repeats=time_steps or (_USUAL_TIME_STEPS if has_memory else 1)
+                )
             elif layout == ("channels" if flat else "batch") and not time_steps:
                 yield feeding
 
@@ -145,7 +163,9 @@ def _tried(feeding: Feeding, network: nn.Module, frame: Tensor, output_rank: int
         raise InputError("it has a loop of its own")
     with torch.no_grad():
         two, three = (feeding(network, frame.expand(n, *frame.shape).clone()).shape for n in (2, 3))
-    batch_axes = [axis for axis, sizes in enumerate(zip(two, three, strict=True)) if sizes == (2, 3)]
+    batch_axes = [
+        axis for axis, sizes in enumerate(zip(two, three, strict=True)) if sizes == (2, 3)
+    ]
     has_time = len(two) == output_rank + 2 and feeding.layout != "steps"
     if has_time and batch_axes in ([0], [1]):
         feeding = replace(feeding, output_time_axis=0 if batch_axes == [1] else 1)
@@ -178,7 +198,7 @@ def _with_fastest_memory_layout(feeding: Feeding, network: nn.Module, frame: Ten
         return feeding
     faster = replace(feeding, channels_last=True)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), channels_last(network):
             faster(network, frame.expand(2, *frame.shape).clone())
     except RuntimeError:  # it calls view
         return feeding

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.recfunctions import append_fields
 
 from crest_plugin.errors import InputError
 from crest_plugin.mestor.transform import MESTOR
@@ -32,12 +33,7 @@ class Preprocessing:
 
     def __call__(self, events: np.ndarray, end: int | None = None) -> np.ndarray:
         """The float32 frame of a window that ends at ``end``. A frame is passed on as it is."""
-        frame = events
-        if is_events(events):
-            if self.transform is None:
-                raise InputError("the model has no transform to make frames; pass transform=")
-            for step in steps_of(self.transform):
-                frame = _applied(step, frame, end)
+        frame = self.applied(events, end) if is_events(events) else events
         if is_events(frame):
             if len(frame) or not self.shape:
                 raise InputError(
@@ -56,6 +52,15 @@ class Preprocessing:
                 "transform one sensor_size"
             )
         return padded(frame, self.shape[0])
+
+    def applied(self, events: np.ndarray, end: int | None = None) -> Any:
+        """Whatever the transform makes of the events, which stay as they are."""
+        if self.transform is None:
+            raise InputError("the model has no transform to make frames; pass transform=")
+        sample = events
+        for step in steps_of(self.transform):
+            sample = _applied(step, sample, end)
+        return sample
 
 
 def padded(frame: np.ndarray, steps: int) -> np.ndarray:
@@ -134,6 +139,8 @@ def without_augmentation(transform: Transform | None) -> Transform | None:
 
 def _applied(step: Transform, sample: Any, end: int | None) -> Any:
     if isinstance(step, MESTOR):
+        if is_events(sample) and "y" not in sample.dtype.names:  # sound is one row of pixels
+            sample = append_fields(sample, "y", np.zeros(len(sample), np.int16), usemask=False)
         return step(sample, end)
     if is_events(sample):
         if not len(sample):
@@ -141,6 +148,8 @@ def _applied(step: Transform, sample: Any, end: int | None) -> Any:
         sample = sample.copy()  # some of Tonic's write into their input
     try:
         return step(sample)
+    except InputError:
+        raise
     except Exception as error:  # whatever it raises is about this step and these events
         name = getattr(step, "__name__", type(step).__name__)
         raise InputError(

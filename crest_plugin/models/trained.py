@@ -1,22 +1,34 @@
 """A network together with all that is needed to use it."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from typing import Any
 
 from torch import Tensor, nn
 
 from crest_plugin.errors import InputError
 from crest_plugin.mestor.transform import MESTOR
-from crest_plugin.models.feeding import Feeding, Forward
+from crest_plugin.models.feeding import Feeding, Forward, channels_last
 from crest_plugin.models.origin import Origin
 from crest_plugin.models.preprocessing import Preprocessing, Transform, steps_of
+from crest_plugin.torch_internals import MODULE_REGISTRIES
 
 History = list[dict[str, float]]
 
-# Sharing these with the network gives both the same layers, under the same names.
-_REGISTRIES = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")
 _OWN = frozenset(
-    "task transform classes feeding prediction origin history resized frame_shape".split()
+    {
+        "task",
+        "transform",
+        "classes",
+        "feeding",
+        "is_connected",
+        "prediction",
+        "origin",
+        "history",
+        "resized",
+        "frame_shape",
+    }
 )
 
 
@@ -32,6 +44,7 @@ class TrainedModel(nn.Module):
         transform: Turns a sample's events into the network's input.
         classes: The name of each class, in the order of the scores.
         feeding: How the network takes a batch of frames.
+        is_connected: False for a bare module, until that has been found out.
         prediction: How to slide over a recording: ``period`` in µs, and a task's own settings.
         origin: What it was trained on.
         history: Each epoch's figures, after ``fit``.
@@ -55,6 +68,7 @@ class TrainedModel(nn.Module):
         self.task = task
         self.transform = transform
         self.feeding = Feeding()
+        self.is_connected = False
         self.prediction: dict[str, Any] = {}
         self.origin = Origin()
         self.history: History = []
@@ -105,6 +119,17 @@ class TrainedModel(nn.Module):
         size = size or self.prediction.get("sensor_size")
         return (size[0], size[1]) if size else None
 
+    @property
+    def is_exported(self) -> bool:
+        """Whether ONNX Runtime runs the network."""
+        return getattr(self.network, "is_exported", False)
+
+    def rewrapped(self) -> "TrainedModel":
+        """The same network, with attributes that can be changed without changing these."""
+        other = copy(self)
+        vars(other).update(prediction=dict(self.prediction), _classes=list(self.classes))
+        return other
+
     def forward(self, *inputs: Any, **options: Any) -> Any:
         """The network's own output, for input as the network takes it."""
         return self.network(*inputs, **options)
@@ -112,6 +137,10 @@ class TrainedModel(nn.Module):
     def outputs(self, frames: Tensor, forward: Forward | None = None) -> Tensor:
         """One output for each of ``frames`` ``[B, ...]``, from rest and averaged over time."""
         return self.feeding(self.network, frames, forward)
+
+    def fastest_layout(self) -> AbstractContextManager[None]:
+        """A block in which the weights lie in memory as the frames do."""
+        return channels_last(self.network) if self.feeding.channels_last else nullcontext()
 
     def train(self, mode: bool = True) -> "TrainedModel":
         self.network.train(mode)
@@ -142,4 +171,5 @@ class TrainedModel(nn.Module):
         return self.network[index]  # type: ignore[index]
 
     def _share_layers(self) -> None:
-        vars(self).update({name: getattr(self.network, name) for name in _REGISTRIES})
+        """Have the same layers as the network, under the same names."""
+        vars(self).update({name: getattr(self.network, name) for name in MODULE_REGISTRIES})

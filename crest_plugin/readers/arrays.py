@@ -49,7 +49,7 @@ def hdf5_file(path: Path) -> Iterator[Any]:
     try:
         with h5py.File(path) as file:
             yield file
-    except (OSError, KeyError, RuntimeError) as error:
+    except (OSError, KeyError, RuntimeError, UnicodeDecodeError) as error:
         is_ours = "h5py" not in extract_tb(error.__traceback__)[-1].filename
         if is_ours or isinstance(error, PermissionError | FileNotFoundError | BlockingIOError):
             raise

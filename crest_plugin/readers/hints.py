@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from crest_plugin.checks import one_of
 from crest_plugin.errors import InputError
@@ -30,6 +31,10 @@ class Hints:
             raise InputError(
                 f"columns must order x, y, t and p, with _ for any other, not {self.columns!r}"
             )
+
+    def given(self) -> dict[str, Any]:
+        """Those that are set, by name."""
+        return {name: hint for name, hint in vars(self).items() if hint is not None}
 
     def for_file(self, path: str | PathLike[str]) -> "Hints":
         """Those that apply to the file's format, so that one set serves files of many formats."""

@@ -1,12 +1,15 @@
 """One recording from a file, whatever its format."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import append_fields
 
 from crest_plugin.errors import InputError
 from crest_plugin.readers.arrays import hdf5_arrays, numpy_arrays, open_arrays
@@ -55,6 +58,23 @@ def open_recording(
     return replace(
         recording, chunks=lambda: without_restart(timed(recording, window), recording.path)
     )
+
+
+def recording_of(events: Any, hints: Hints) -> Recording:
+    """An array of events, read as a file of it would be. Named whole-number times are µs."""
+    events, name = np.asarray(events), Path("the array")
+    fields = events.dtype.names or ()
+    if fields:
+        events = events.ravel()
+        lacking = [field for field in "yp" if field not in fields and set(fields) <= set("xytp")]
+        if lacking:  # as sound does
+            events = append_fields(
+                events, lacking, [np.zeros(len(events))] * len(lacking), usemask=False
+            )
+        if "t" in fields and events["t"].dtype.kind in "iu":
+            hints = replace(hints, time_unit=hints.time_unit or "us")
+    recording = open_arrays(lambda _: nullcontext({"": events}), name, hints)
+    return replace(recording, chunks=lambda: without_restart(recording.chunks(), name))
 
 
 def unit_note(recording: Recording) -> str | None:

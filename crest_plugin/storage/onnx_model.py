@@ -1,17 +1,38 @@
 """An exported model, run by ONNX Runtime and called as the original was."""
 
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor, nn
 
 from crest_plugin.errors import InputError
+from crest_plugin.tasks.detection.priors import LEAST_CONFIDENCE, priors_of
+
+if TYPE_CHECKING:
+    from crest_plugin.tasks.detection.priors import Priors
+
+_CHECKSUM_KEY = "crest_checksum"
+_TRAILER_BYTES = len(_CHECKSUM_KEY) + 8 + 6  # the key, its hex digits, and three tags with lengths
+
+
+def with_checksum(content: bytes) -> bytes:
+    """An ONNX file with one more entry of metadata. Protobuf merges messages that are joined."""
+    import onnx
+
+    entry = onnx.StringStringEntryProto(key=_CHECKSUM_KEY, value=f"{zlib.crc32(content):08x}")
+    return content + onnx.ModelProto(metadata_props=[entry]).SerializeToString()
 
 
 class OnnxModel(nn.Module):
     """Takes float frames, and returns what the model that was exported returns."""
+
+    is_exported = True
+    priors: "Priors"  # of a detector of ours
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -20,19 +41,32 @@ class OnnxModel(nn.Module):
         options.log_severity_level = 4  # its errors are raised too
         # Threads that spin between calls would take the cores from MESTOR and NMS.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        content = path.read_bytes()
         try:
-            self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
         except Exception as error:  # its errors share no other base
-            raise RuntimeError(error) from error
-        self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
+            raise InputError(f"it is damaged or is not a model in ONNX ({error})") from error
+        checksum = f"{zlib.crc32(content[:-_TRAILER_BYTES]):08x}"
+        if self.metadata.get(_CHECKSUM_KEY, checksum) != checksum:
+            raise InputError("it was damaged or edited, as its checksum shows; export it again")
         self._input = self.session.get_inputs()[0]
 
     def forward(self, frames: Tensor) -> Any:
-        """The output for ``frames`` ``[B, C, H, W]``, of the size that it was exported at."""
-        if list(frames.shape[1:]) != self._input.shape[1:]:
+        """The output for a batch of ``frames`` of the size that it was exported at."""
+        shape = self._input.shape
+        fixed = [(axis, size) for axis, size in enumerate(shape) if isinstance(size, int)]
+        if frames.ndim != len(shape) or any(frames.shape[axis] != size for axis, size in fixed):
             raise InputError(
-                f"this model was exported for frames of {self._input.shape[1:]}, not "
-                f"{list(frames.shape[1:])}; use the original model for other sizes"
+                f"this model was exported for frames of {shape}, not {list(frames.shape)}; use "
+                "the original model for other sizes"
             )
-        (output,) = self.session.run(None, {self._input.name: frames.float().numpy(force=True)})
-        return torch.from_numpy(output)
+        outputs = self.session.run(None, {self._input.name: frames.float().numpy(force=True)})
+        tensors = tuple(map(torch.from_numpy, outputs))
+        return tensors if len(tensors) > 1 else tensors[0]
+
+    def boxes(
+        self, potentials: Tensor, size: Sequence[int], confidence: float = LEAST_CONFIDENCE
+    ) -> list[np.ndarray]:
+        """As the exported detector's own."""
+        return priors_of(self).boxes(potentials, size, confidence)

@@ -45,8 +45,9 @@ class EventAugmentation:
         n_real = len(rows)
         n_noise = int(n_real * self.noise * added)
         changed = events.take(np.append(rows, rng.choice(rows, n_noise)) if n_noise else rows)
-        for axis in "xy" if n_noise else "":
-            changed[axis][n_real:] = rng.integers(0, int(events[axis].max()) + 1, n_noise)
+        for axis in "xy":
+            if n_noise and axis in (events.dtype.names or ()):  # sound has no y
+                changed[axis][n_real:] = rng.integers(0, int(events[axis].max()) + 1, n_noise)
         if backwards < self.reverse:
             changed["t"] = last - changed["t"] + first
         if (backwards < self.reverse) != (swapped < self.swap_polarity):

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from crest_plugin.errors import InputError
 from crest_plugin.mestor.transform import MESTOR
-from crest_plugin.models.preprocessing import Preprocessing, is_repeatable, padded
+from crest_plugin.models.preprocessing import Preprocessing, is_events, is_repeatable, padded
 from crest_plugin.tasks import frame_cache
 from crest_plugin.tasks.augment_events import EventAugmentation
 from crest_plugin.training.objective import Pick, Samples
@@ -37,7 +37,7 @@ class Frames(Samples):
     ) -> None:
         self.dataset, self.rows, self.preprocessing = dataset, rows, preprocessing
         self.of_events = of_events
-        self._is_repeatable = is_repeatable(preprocessing.transform)
+        self._is_repeatable = is_repeatable(preprocessing.transform) and dataset.is_repeatable
         self._kept: list[np.ndarray] | frame_cache.CachedFrames | Tensor | None = None
 
     def __len__(self) -> int:
@@ -72,14 +72,18 @@ class Frames(Samples):
         if isinstance(self._kept, list):
             return self._kept[index]
         row = int(self.rows[index])
-        events, end = self.window(row)
-        if rng and self.of_events:
-            events = self.of_events(events, rng)
         if rng and not self._is_repeatable:  # others' augmentations draw from these
             seed = int(rng.integers(2**32))
             random.seed(seed)
             np.random.seed(seed)
             torch.default_generator.manual_seed(seed)
+        events, end = self.window(row)
+        if rng and self.of_events:
+            if not is_events(events):
+                raise InputError("the data set gives frames, so [augment] cannot change its events")
+            events = self.of_events(events, rng)
+            if not isinstance(self.preprocessing.transform, MESTOR):  # Tonic's need them in order
+                events = events.take(np.argsort(events["t"], kind="stable"))
         try:
             return self.preprocessing(events, end)
         except InputError as error:

@@ -85,25 +85,38 @@ def create_model(name: str, **options: Any) -> nn.Module:
         >>> crest.create_model("convnet", num_classes=10, neuron="lif")(torch.rand(8, 3, 34, 34))
     """
     factory, own = _entry(name).factory, dict(options)
-    if not is_registered(name):
+    if is_ours(name):
         names = ("neuron", "steps", "learn_alpha", "frame_per_step")
         neurons = named_neurons(**{key: own.pop(key) for key in names if key in own})
         own = {"neurons": neurons, "num_classes": 2, "in_channels": 3, **own}
-    network = called(factory, f"the settings of {name}", **own)
+    network = made_by(factory, name, own)
     vars(network)[_ARGUMENTS] = {"name": name, **options}
     return network
 
 
-def is_registered(name: str) -> bool:
-    """Whether a user added this network."""
-    return name in _REGISTERED
+def made_by(factory: Factory, name: str, options: dict[str, Any]) -> nn.Module:
+    """What the factory makes of these options, which must be a module."""
+    network = called(factory, f"the settings of {name}", **options)
+    if not isinstance(network, nn.Module):
+        raise InputError(f"{name} must return a torch.nn.Module, not a {type(network).__name__}")
+    return network
 
 
-def takes(name: str, option: str) -> bool:
-    """Whether the network's factory has this argument."""
-    parameters = inspect.signature(_entry(name).factory).parameters
-    takes_any = any(entry.kind is entry.VAR_KEYWORD for entry in parameters.values())
-    return option in parameters or takes_any
+def is_ours(name: Any) -> bool:
+    """Whether this names one of the tasks' own networks."""
+    return isinstance(name, str) and name in _table() and name not in _REGISTERED
+
+
+def is_registered(name: Any) -> bool:
+    """Whether this names a network that a user added."""
+    return isinstance(name, str) and name in _REGISTERED
+
+
+def options_taken(factory: Factory | str, options: dict[str, Any]) -> dict[str, Any]:
+    """Those of ``options`` that a factory, or the one of that name, has arguments for."""
+    factory = _entry(factory).factory if isinstance(factory, str) else factory
+    parameters = inspect.signature(factory).parameters
+    return {key: option for key, option in options.items() if key in parameters}
 
 
 def task_of(name: Any) -> str:
@@ -112,11 +125,10 @@ def task_of(name: Any) -> str:
 
 
 def outline(arguments: dict[str, Any]) -> nn.Module:
-    """The network without memory for its weights, so that an absurd one is refused at once."""
+    """One of our networks without memory for its weights. An absurd one is refused at once."""
     with torch.device("meta"), torch.random.fork_rng(devices=[]):
         network = create_model(**arguments)
-    weights = [weight for weight in network.parameters() if not nn.parameter.is_lazy(weight)]
-    if (count := sum(weight.numel() for weight in weights)) > MOST_PARAMETERS:
+    if (count := sum(weight.numel() for weight in network.parameters())) > MOST_PARAMETERS:
         raise InputError(
             f"{arguments['name']} would have {count:,} parameters, past the limit of "
             f"{MOST_PARAMETERS:,}; make it narrower"
@@ -129,9 +141,11 @@ def arguments_of(network: nn.Module, verify: bool = True) -> dict[str, Any] | No
     arguments = vars(network).get(_ARGUMENTS)
     if not arguments or arguments["name"] not in _table():
         return None
+    if not is_ours(arguments["name"]):
+        return dict(arguments)
     if verify and _layers(outline(arguments)) != _layers(network):
         return None
-    return dict(arguments)
+    return arguments | getattr(network, "live_arguments", {})
 
 
 def _layers(network: nn.Module) -> list[tuple[str, type, str]]:

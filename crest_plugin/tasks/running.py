@@ -30,7 +30,9 @@ def frame_of(model: TrainedModel, events: np.ndarray, end: int | None = None) ->
     return model.preprocessing(events, end)
 
 
-def outputs(model: TrainedModel, windows: Iterable[Window]) -> Iterator[tuple[list[Window], Tensor]]:
+def outputs(
+    model: TrainedModel, windows: Iterable[Window]
+) -> Iterator[tuple[list[Window], Tensor]]:
     """Each batch of windows, with the model's output for it."""
     size, device = batch_size(model), device_of(model)
     batch: list[Window] = []

@@ -15,7 +15,7 @@ from crest_plugin.models.preprocessing import Transform
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.readers.recording import Recording
 from crest_plugin.tasks.row_files import TABLES
-from crest_plugin.tasks.wiring import wire
+from crest_plugin.tasks.wiring import folded_channels, wire
 from crest_plugin.training.objective import Objective, Scoring
 from crest_plugin.training.recipe import Recipe
 
@@ -31,7 +31,7 @@ class Subset(NamedTuple):
 
 
 class OutputFile(NamedTuple):
-    """A file that prediction can write: its name in an ``--out`` folder, if any, and its endings."""
+    """A file that prediction writes: its name in an ``--out`` folder, if any, and its endings."""
 
     name: str | None
     endings: tuple[str, ...]
@@ -56,8 +56,9 @@ class Task:
         name: As model files and ``fit(task=...)`` name it.
         networks: ``create_model``'s, by name.
         settings: Of the recipe's keys that only some tasks use, those that this one does.
-        score_options: The arguments of ``evaluate`` that ``scoring`` takes.
+        score_options: Which of ``evaluate``'s ``protocol`` and ``draw`` it has.
         output_rank: The number of axes in one sample's output.
+        keeps_pixel_scale: On another sensor, a resized frame grows with it.
         row_dtype: Of ``predict``'s rows.
         files: What ``crest predict`` can write, by option.
     """
@@ -67,6 +68,7 @@ class Task:
     settings: ClassVar[tuple[str, ...]] = ("mestor",)
     score_options: ClassVar[tuple[str, ...]] = ()
     output_rank: ClassVar[int] = 1
+    keeps_pixel_scale: ClassVar[bool] = False
     row_dtype: ClassVar[np.dtype] = np.dtype([("t", "<i8")])
     files: ClassVar[Mapping[str, OutputFile]] = {"out": OutputFile("rows.csv", TABLES)}
 
@@ -97,14 +99,17 @@ class Task:
         self, options: dict[str, Any], model: TrainedModel, dataset: Any
     ) -> dict[str, Any]:
         """What the data decides of a named network's arguments. ``model`` has no network yet."""
-        return {"num_classes": len(model.classes)}
+        decided = {"num_classes": len(model.classes)}
+        if len(shape := model.frame_shape or ()) in (3, 4):
+            decided["in_channels"] = folded_channels(shape)
+        return decided
 
     def head_width(self, classes: int) -> int | None:
         """The outputs of a user's last layer for so many classes, if they depend on them."""
         return None
 
     def study(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
-        """Note in the model, which has no network yet, what the data's frames and times are like."""
+        """Note in the model, which has no network yet, the shape and length of the samples."""
         from crest_plugin.tasks.survey import survey
 
         survey(model, dataset)
@@ -112,6 +117,11 @@ class Task:
     def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
         """Find out how the model's network takes its input, and refuse one that does not fit."""
         wire(model, recipe, dataset.events(0), self.output_rank)
+
+    def assume(self, model: TrainedModel, events: np.ndarray) -> None:
+        """Do as ``study`` and ``connect`` for a bare module, from the start of one recording."""
+        model.frame_shape = model.preprocessing(events).shape
+        wire(model, Recipe(), events, self.output_rank)
 
     def check(self, model: TrainedModel) -> None:
         """Raise ``InputError`` if a model from a file lacks what prediction needs."""
@@ -136,6 +146,10 @@ class Task:
 
     def conclude(self, model: TrainedModel) -> None:
         """Note in the trained model whatever its history chose on validation data."""
+
+    def window(self, model: TrainedModel) -> int | None:
+        """The µs that the model sees at once, against which a table's time unit is checked."""
+        return model.prediction.get("period")
 
     def predict(
         self,

@@ -1,5 +1,7 @@
 """Connecting a model's frames to its network."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,12 +14,20 @@ from crest_plugin.models.preprocessing import Transform, mestor_in, steps_of
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.training.recipe import Recipe
 
+_MOST_PIXELS, _MOST_VALUES = 2**22, 2**28  # of one frame; an HD sensor has under 2²⁰ pixels
 # Words in the names of Tonic's and torchvision's transforms that change where or when things are.
-_MOVING = "CenterCrop RandomCrop ResizedCrop FlipLR FlipUD HorizontalFlip VerticalFlip Rotation Affine TimeReversal TimeAlignment TimeSkew".split()
+_MOVING = (
+    "CenterCrop RandomCrop ResizedCrop FlipLR FlipUD HorizontalFlip VerticalFlip Rotation Affine "
+    "TimeReversal TimeAlignment TimeSkew"
+).split()
 
 
 def wire(
-    model: TrainedModel, recipe: Recipe, events: np.ndarray, output_rank: int, end: int | None = None
+    model: TrainedModel,
+    recipe: Recipe,
+    events: np.ndarray,
+    output_rank: int,
+    end: int | None = None,
 ) -> Tensor:
     """Set ``model.feeding``, and give the output ``[2, ...]`` for two copies of a sample."""
     frame = torch.from_numpy(model.preprocessing(events, end)).to(device_of(model))
@@ -29,14 +39,37 @@ def wire(
         if recipe.layout or recipe.time_steps:
             raise InputError("layout and time_steps are for your own networks; set model.steps")
         model.feeding = Feeding("channels" if frame.ndim == 4 else "batch", channels_last=True)
-        given, taken = folded_channels(frame.shape), model.network.in_channels
-        if given != taken:
-            raise InputError(
-                f"the frames have {given} channels, and the network takes {taken}; make it with "
-                f"in_channels={given}"
-            )
+        refuse_other_channels(model)
     with evaluating(model), torch.no_grad():
         return model.outputs(torch.stack([frame, frame]))
+
+
+def input_channels(model: TrainedModel) -> int | None:
+    """The channels that one of our networks would get from the model's transform, if known."""
+    if model.frame_shape:
+        return folded_channels(model.frame_shape)
+    return getattr(model.transform, "n_channels", None)
+
+
+def refuse_other_channels(model: TrainedModel) -> None:
+    """Raise if one of our networks would get more or fewer channels than it takes."""
+    if isinstance(model.network, Backbone) or not model.frame_shape:
+        given, taken = input_channels(model), getattr(model.network, "in_channels", None)
+        if given and taken and given != taken:
+            raise InputError(
+                f"the transform gives {given} channels, and the network takes {taken}; change the "
+                f"transform, or make the network with in_channels={given}"
+            )
+
+
+def refuse_huge_frames(shape: tuple[int, ...]) -> None:
+    """Raise before memory is claimed for frames far larger than any sensor's."""
+    is_image = len(shape) > 2
+    if (is_image and shape[-2] * shape[-1] > _MOST_PIXELS) or math.prod(shape) > _MOST_VALUES:
+        raise InputError(
+            f"a frame of {list(shape)} is past the limits of {_MOST_PIXELS:,} pixels and "
+            f"{_MOST_VALUES:,} values; lower output_size or the number of bins"
+        )
 
 
 def has_time(model: TrainedModel) -> bool:

@@ -10,7 +10,6 @@ from crest_plugin.errors import InputError
 from crest_plugin.models.trained import History as History
 
 
-
 class Historian(Callback):
     """Adds a row to ``history`` each epoch. Checkpoints keep the rows.
 

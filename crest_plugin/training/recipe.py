@@ -49,6 +49,7 @@ class Recipe(_Table):
     """A training run's settings. docs/training.md describes each."""
 
     format_version: Literal[1] = 1
+    task: str | None = None
     dataset: str = "folder"
     data: dict[str, Any] = {}
     model: dict[str, Any] = {"name": "convnet"}
@@ -97,6 +98,14 @@ def settings_of(*augmentations: Any) -> list[str]:
 
 def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
     """A bundled recipe or a file, changed by overrides such as ``model.neuron=lif``."""
+    settings = read_settings(name_or_path)
+    for override in overrides:
+        apply_override(override, settings)
+    return checked_recipe(settings, f"recipe {name_or_path}")
+
+
+def read_settings(name_or_path: str) -> dict[str, Any]:
+    """The keys of a bundled recipe or a file, not yet checked."""
     bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
     path = bundled.get(name_or_path, Path(name_or_path).expanduser())
     if not path.is_file():
@@ -104,12 +113,9 @@ def read_recipe(name_or_path: str, overrides: Sequence[str] = ()) -> Recipe:
             f"{name_or_path} is neither a file nor a bundled recipe ({', '.join(bundled)})"
         )
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
-    for override in overrides:
-        _apply(override, settings)
-    return checked_recipe(settings, f"recipe {name_or_path}")
 
 
 def checked_recipe(settings: dict[str, Any], source: str) -> Recipe:
@@ -128,7 +134,8 @@ def _explain(problem: Any) -> str:
     return f"no such key (there are {', '.join(table.model_fields)})"
 
 
-def _apply(override: str, settings: dict[str, Any]) -> None:
+def apply_override(override: str, settings: dict[str, Any]) -> None:
+    """Change ``settings`` as ``--set`` says."""
     dotted, equals, text = override.partition("=")
     table_name, _, key = dotted.strip().rpartition(".")
     table = settings.setdefault(table_name, {}) if table_name else settings

@@ -20,7 +20,7 @@ class SharedBatchNorm(LayerSync):
 
     def apply(self, model: nn.Module) -> nn.Module:
         for norm in batch_norms(model):
-            norm.__class__ = _shared(type(norm))
+            norm.__class__ = _shared(type(norm))  # type: ignore[arg-type]
         return model
 
     def revert(self, model: nn.Module) -> nn.Module:

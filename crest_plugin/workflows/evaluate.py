@@ -1,69 +1,196 @@
-"""Scoring a trained model on a data set's split."""
+"""``crest.evaluate``."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 from crest_plugin.checks import one_of
 from crest_plugin.datasets.events import EventDataset
-from crest_plugin.datasets.table import split_for, training_and_validation, validation_of
+from crest_plugin.energy.profile import profile
+from crest_plugin.energy.report import Profile
 from crest_plugin.errors import InputError
-from crest_plugin.storage.model_file import Card, load
-from crest_plugin.tasks.classification.scores import score_classes
-from crest_plugin.tasks.detection.average_precision import PROTOCOLS
-from crest_plugin.tasks.detection.scores import score_boxes
-from crest_plugin.tasks.segmentation.scores import score_events
-from crest_plugin.training.hardware import Hardware
+from crest_plugin.inspection.hosts import is_host_neuron
+from crest_plugin.inspection.inputs import device_of
+from crest_plugin.models.preprocessing import Transform, composed, without_augmentation
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.nn.fsn import FSN
+from crest_plugin.tasks.classification.scores import PICTURES, draw_confusion
+from crest_plugin.tasks.table import task_for, task_named
+from crest_plugin.tasks.task import Subset, Task
+from crest_plugin.training.objective import Pick, Scoring
+from crest_plugin.training.recipe import Recipe
+from crest_plugin.workflows import data
+from crest_plugin.workflows.inference import Model, inferring, model_to_use
+from crest_plugin.workflows.sensors import refuse_unknown_orientation
 
-_SCORERS: dict[str, Callable[..., dict[str, Any]]] = {
-    "classification": score_classes,
-    "detection": score_boxes,
-    "segmentation": score_events,
-}
+_CHANCE_OVERLAP = 0.01  # N-CARS itself holds a few samples twice
 
 
 def evaluate(
-    name_or_path: str,
-    data: Path,
-    split: str,
-    on_spikes: bool,
-    hardware: Hardware,
+    model: Model,
+    dataset: Any,
+    spiking: bool = False,
+    *,
+    transform: Transform | None = None,
+    split: str = "test",
     protocol: str | None = None,
+    draw: str | PathLike[str] | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Scores on the test split, or on the samples that the model was trained or validated on."""
+    """The scores that ``crest eval --json`` prints, on the model's own device.
+
+    Args:
+        model: What ``fit`` or ``load`` gave, what ``load`` takes, or any module.
+        dataset: Any that ``fit`` takes, which is scored whole, or a folder. If the model was
+            trained on it, the result's ``split`` is ``"train"``.
+        spiking: Run on real binary spikes, and add the firing rate and the energy of a sample.
+        transform: In place of the model's own, or for a module that has none.
+        split: Of a folder: ``"test"``, ``"val"`` or ``"train"``.
+        protocol: Of a detector's mAP. By default the data's.
+        draw: A ``.png``, ``.pdf`` or ``.svg`` file for a classifier's confusion matrix.
+        **options: For opening a folder, such as ``time_unit``. By default those of training.
+
+    Example:
+        >>> test_set = tonic.datasets.NMNIST("data", train=False)
+        >>> crest.evaluate(model, test_set, spiking=True)["accuracy"]
+    """
     one_of("--split", split, ("test", "val", "train"))
-    model: Any = load(name_or_path)
-    card = model.card
-    is_exported = not list(model.parameters())
-    if on_spikes and (is_exported or card.network.get("neuron") == "relu"):
-        kind = "an exported" if is_exported else "a ReLU"
-        raise InputError(f"{name_or_path} is {kind} network, which has no spikes; omit --spiking")
-    if protocol:
-        one_of("--protocol", protocol, PROTOCOLS)
-        if card.task != "detection":
-            raise InputError(f"--protocol is for detectors, and {name_or_path} is none")
-    dataset, rows = _samples(card, data, split)
-    if unknown := [name for name in dataset.classes if name not in card.classes]:
+    is_folder = data.is_path(dataset)
+    by_labels = None if is_folder else task_for(*data.first_sample(data.separated(dataset)[0])).name
+    trained = model_to_use(model, transform, by_labels)
+    task = task_named(trained.task)
+    _refuse_what_it_lacks(trained, task, spiking, protocol, draw)
+    if is_folder:
+        subset = _split_of(trained, task, Path(dataset), split, options)
+    elif options or split != "test":
         raise InputError(
-            f"{data} has the class {unknown[0]!r}, but the model's are {', '.join(card.classes)}"
+            f"{next(iter(options), 'split')} is for a folder, not for an open data set"
         )
-    options = {"protocol": protocol} if protocol else {}
-    scores = _SCORERS[card.task](model.to(hardware.device), dataset, rows, on_spikes, **options)
-    return {"split": split, "samples": len(rows), **scores}
+    else:
+        if trained.transform is None:
+            trained.transform = without_augmentation(composed(data.separated(dataset)[1]))
+        subset = data.whole(data.adopted(data.as_the_model_reads(dataset, trained.transform), task))
+        split = "train" if _was_trained_on(trained, subset.dataset) else "test"
+    if not trained.is_connected:
+        trained = _connected(trained, task, subset.dataset)
+    scoring = task.scoring(trained, subset, **({"protocol": protocol} if protocol else {}))
+    scores = {"split": split, "samples": len(subset.rows), **_scores(trained, scoring, spiking)}
+    if draw:
+        draw_confusion(scores, Path(draw).expanduser())
+    return scores
 
 
-def _samples(card: Card, data: Path, split: str) -> tuple[EventDataset, np.ndarray]:
-    if split == "val" and (dataset := validation_of(card, data)):
-        return dataset, np.arange(len(dataset))
-    dataset = split_for(card, data, "test" if split == "test" else "train")
-    if split != "test":
-        rows, _, held = training_and_validation(card, dataset, data)
-        return dataset, held if split == "val" else rows
-    if card.trained_on is not None and card.trained_on == dataset.fingerprint():
-        raise InputError(
-            f"the model was trained on {data}, so that is no test; give other recordings, "
-            "or pass --split val"
+def _refuse_what_it_lacks(
+    model: TrainedModel, task: Task, spiking: bool, protocol: str | None, draw: Any
+) -> None:
+    if spiking and not any(isinstance(m, FSN) or is_host_neuron(m) for m in model.modules()):
+        kind = "an exported network" if model.is_exported else "a ReLU network or the like"
+        raise InputError(f"the model is {kind}, which has no spikes; omit --spiking")
+    for option, setting, owner in (
+        ("protocol", protocol, "detectors"),
+        ("draw", draw, "classifiers"),
+    ):
+        if setting and option not in task.score_options:
+            raise InputError(f"--{option} is for {owner}, and the model is for {task.name}")
+    if draw:
+        one_of("the ending of --draw", Path(draw).suffix.lower(), PICTURES)
+
+
+def _split_of(
+    model: TrainedModel, task: Task, root: Path, split: str, options: Mapping[str, Any]
+) -> Subset:
+    given = {name: option for name, option in options.items() if option is not None}
+    origin = replace(model.origin, options=model.origin.options | given)
+    folder = data.Folder(root, {"sensor_size": model.sensor_size})
+
+    def opened(dataset: Any) -> EventDataset:
+        dataset = data.adopted(data.as_the_model_reads(dataset, model.transform), task)
+        refuse_unknown_orientation(model, dataset.data, origin.options.get("orientation"))
+        return dataset
+
+    if split == "test":
+        dataset = opened(folder.split("test", task, origin))
+        if _was_trained_on(model, dataset):
+            raise InputError(
+                f"the model was trained on recordings of {root}, so that is no test; give other "
+                "recordings, or pass --split val"
+            )
+        return data.whole(dataset)
+    if (validation := folder.validation(task, origin)) is not None:
+        return data.whole(
+            opened(validation if split == "val" else folder.split("train", task, origin))
         )
-    return dataset, np.arange(len(dataset))
+    dataset = opened(folder.split("train", task, origin))
+    training, held = data.divided(dataset, None, task, origin.validation_share)
+    if split == "train":
+        return training
+    if held is None:
+        raise InputError("the model was trained without validation data; choose another --split")
+    return held
+
+
+def _was_trained_on(model: TrainedModel, dataset: EventDataset) -> bool:
+    origin = model.origin
+    if origin.digests:
+        seen, own = set(origin.digests), set(data.digests_of(dataset))
+        if len(own & seen) > _CHANCE_OVERLAP * len(own):
+            return True
+    return origin.fingerprint is not None and origin.fingerprint == dataset.fingerprint()
+
+
+def _connected(model: TrainedModel, task: Task, dataset: EventDataset) -> TrainedModel:
+    """A bare module, with what ``fit`` would have found out about it."""
+    is_unnamed = all(name.isdecimal() for name in model.classes)
+    classes = dataset.classes if is_unnamed and len(dataset.classes) >= len(model.classes) else None
+    transform = model.transform
+    connected = TrainedModel(model.network, model.task, transform, classes or model.classes)
+    task.study(connected, Recipe(), dataset)
+    task.connect(connected, Recipe(), dataset)
+    return connected
+
+
+def _scores(model: TrainedModel, scoring: Scoring, spiking: bool) -> dict[str, Any]:
+    whole_pass, device, count = _WholePass(model), device_of(model), len(scoring.samples)
+    reports: list[Profile] = []
+
+    def output(inputs: Tensor) -> Tensor:
+        if not spiking:
+            return whole_pass(inputs.to(device))
+        outputs: list[Tensor] = []
+        reports.append(
+            profile(whole_pass, inputs.to(device), batch_dim=0, on_output=outputs.append)
+        )
+        return outputs[0]
+
+    results = []
+    with inferring(model):
+        for indices in np.split(
+            np.arange(count), range(scoring.batch_size, count, scoring.batch_size)
+        ):
+            results += scoring.results(scoring.samples.batch(Pick.of(indices)), output)
+    scores = scoring.scores(results)
+    if reports:
+        sizes = np.array([report.samples for report in reports])
+        rates = [report.firing_rate or 0 for report in reports]
+        scores["firing_rate"] = float(np.average(rates, weights=sizes))
+        scores["energy_mj"] = float(sizes @ [report.energy_mj for report in reports]) / count
+    return scores
+
+
+class _WholePass(nn.Module):
+    """One call covers all of a batch's time steps, as ``profile`` needs."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        super().__init__()
+        self.network = model.network
+        vars(self).update(model=model, training=False)
+
+    def forward(self, inputs: Tensor) -> torch.Tensor:
+        model: TrainedModel = vars(self)["model"]
+        return task_named(model.task).output(model, inputs)

@@ -1,127 +1,222 @@
-"""A training run, from a recipe to a saved model."""
+"""``crest.fit``."""
 
-import logging
-import sys
-import warnings
-from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
-from lightning.pytorch.utilities import rank_zero_only
-from lightning.pytorch.utilities.exceptions import SIGTERMException
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
+from torch import nn
 
-from crest_plugin.datasets.table import open_dataset
-from crest_plugin.storage.model_file import Card
-from crest_plugin.tasks.classification.objective import Classification
-from crest_plugin.tasks.detection.objective import Detection
-from crest_plugin.tasks.segmentation.objective import Segmentation
-from crest_plugin.training.batches import Batches
-from crest_plugin.training.hardware import Hardware, repeatable
-from crest_plugin.training.history import Historian, History
-from crest_plugin.training.loop import Task
+from crest_plugin.datasets.splits import evenly, thin
+from crest_plugin.errors import InputError
+from crest_plugin.inspection.inputs import device_of
+from crest_plugin.mestor.transform import MESTOR
+from crest_plugin.models.feeding import put_to_rest
+from crest_plugin.models.origin import Origin
+from crest_plugin.models.preprocessing import Transform
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.storage.model_file import FILE_NAME, checksum_of, save, serialised
+from crest_plugin.storage.transforms import described
+from crest_plugin.tasks.networks import arguments_of, task_of
+from crest_plugin.tasks.table import task_for, task_named
+from crest_plugin.tasks.task import Subset, Task
+from crest_plugin.training.hardware import Hardware
+from crest_plugin.training.lightning_module import Training
+from crest_plugin.training.loop import run_epochs
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.training.run_folder import RunFolder
+from crest_plugin.workflows import data
+from crest_plugin.workflows.assembly import assembled, transform_for
+from crest_plugin.workflows.recipes import recipe_for
+from crest_plugin.workflows.sensors import refuse_unknown_orientation
 
-TASKS: dict[str, type[Task]] = {
-    "classification": Classification,
-    "detection": Detection,
-    "segmentation": Segmentation,
-}
+if TYPE_CHECKING:
+    from lightning.pytorch import Callback
 
-
-def train(
-    recipe: Recipe, data: Path, out: Path, overwrite: bool = False, hardware: Hardware | None = None
-) -> History | None:
-    """Train by ``recipe`` into the folder ``out``, going on from a checkpoint there.
-
-    Returns each epoch's figures in the process that writes, and None in any other.
-    """
-    size = recipe.mestor.get("sensor_size")
-    dataset = open_dataset(recipe.dataset, data, "train", recipe.task, size)
-    card = card_for(recipe, dataset)
-    folder = RunFolder(out, recipe, card.trained_on)
-    checkpoint = folder.claim(overwrite)
-    samples = parts(recipe, card, dataset, data)
-    model, history = fit(recipe, card, *samples, hardware, folder, checkpoint)
-    if rank_zero_only.rank:  # type: ignore[attr-defined]
-        return None
-    folder.finish(model, model.card, history)
-    return history
-
-
-def card_for(recipe: Recipe, dataset: Any) -> Card:
-    """The card of the model that ``recipe`` trains on the training split ``dataset``."""
-    return TASKS[recipe.task].card_for(recipe, dataset)
-
-
-def parts(recipe: Recipe, card: Card, dataset: Any, root: Path | None = None) -> tuple[Any, Any]:
-    """The training and the validation samples. ``root`` may hold a validation split."""
-    return TASKS[recipe.task].parts(recipe, card, dataset, root)
+_FORMAT_1_READING = {"orientation": "stored", "filter_labels": False}
 
 
 def fit(
-    recipe: Recipe,
-    card: Card,
-    training: Sized,
-    validation: Sized,
-    hardware: Hardware | None = None,
-    folder: RunFolder | None = None,
-    checkpoint: Path | None = None,
-) -> tuple[Any, History]:
-    """The model after the last epoch, on the CPU, and each epoch's figures."""
-    torch.manual_seed(recipe.seed)
-    task = TASKS[recipe.task](recipe, card)
-    on_terminal = sys.stdout.isatty()  # in a log, a bar would fill thousands of lines
-    historian = Historian(print_epochs=folder is not None and not on_terminal)
-    hardware = hardware or Hardware()
-    batches = Batches(training, validation, recipe, hardware.processes)
-    settings = hardware.trainer_settings(recipe.precision)
-    callbacks: list[Callback] = [historian, TQDMProgressBar(10)] if on_terminal else [historian]
-    if folder:
-        settings["plugins"].append(folder)
-        name = folder.checkpoint.stem
-        callbacks.append(ModelCheckpoint(folder.path, name, enable_version_counter=False))
-    with _quiet_lightning(), repeatable():
-        trainer = Trainer(
-            max_epochs=recipe.epochs,
-            logger=False,
-            callbacks=callbacks,
-            enable_checkpointing=folder is not None,
-            enable_progress_bar=on_terminal,
-            enable_model_summary=False,
-            num_sanity_val_steps=0,
-            use_distributed_sampler=False,
-            **settings,
+    model: nn.Module | str | Mapping[str, Any] | None,
+    dataset: Any,
+    transform: Transform | None = None,
+    *,
+    recipe: Recipe | str | PathLike[str] | None = None,
+    validation: Any = None,
+    classes: Sequence[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    accelerator: str = "auto",
+    devices: int = 1,
+    nodes: int = 1,
+    logger: Any = None,
+    callbacks: Sequence["Callback"] = (),
+    verbose: bool = True,
+    **settings: Any,
+) -> TrainedModel:
+    """Train a classifier, a detector or a segmenter, and give it in evaluation mode.
+
+    Args:
+        model: Any module, which is trained in place; what ``load`` or ``fit`` gave, a copy of
+            which is fine-tuned; a name for ``create_model``, or a dict of its arguments; or None
+            for the recipe's network.
+        dataset: Anything with a length that gives ``(events, label)``, or a folder. The label
+            tells the task: a class, boxes, or a number for each event.
+        transform: From events to an array. By default the data set's own, a trained model's, or
+            MESTOR at the sensor's size.
+        recipe: A bundled recipe's name, or a TOML file.
+        validation: A data set to score after each epoch. By default a share is held out.
+        classes: The name of each class, if the data set only numbers them.
+        out: A folder for the model, its history and a checkpoint. The same call goes on there.
+        overwrite: Replace another run in ``out``.
+        accelerator: ``"cpu"`` or ``"cuda"``. By default a GPU if there is one.
+        devices: GPUs, or CPU processes, on each of ``nodes`` machines.
+        logger: One of Lightning's loggers, or a list of them.
+        callbacks: Lightning's callbacks. They can monitor ``loss`` and ``val_accuracy``, say.
+        verbose: Show each epoch's figures.
+        **settings: A recipe's keys, such as ``epochs``, ``batch_size`` and ``learning_rate``.
+
+    Example:
+        >>> dataset = tonic.datasets.NMNIST("data")
+        >>> model = crest.fit(network, dataset, crest.MESTOR(dataset.sensor_size), epochs=5)
+    """
+    if isinstance(model, str):
+        model = {"name": model}
+    if isinstance(model, Mapping):
+        chosen, source = recipe_for(recipe, model.get("name"), {**settings, "model": model}), None
+    elif model is None or isinstance(model, nn.Module):
+        keeps_model = model is None or isinstance(recipe, Recipe)
+        chosen, source = recipe_for(recipe, None, settings, keeps_model=keeps_model), model
+    else:
+        raise InputError(f"the model must be a torch.nn.Module or a name, not {model!r:.60}")
+    hardware = Hardware(accelerator, devices, nodes)
+    folder = RunFolder(Path(out).expanduser() / FILE_NAME, chosen) if out else None
+    held = folder.held(hardware.is_first_process, overwrite) if folder else nullcontext()
+    with held, torch.random.fork_rng(devices=[]):
+        is_format_1 = bool(folder and folder.first_format == 1)
+        run = _Run(source, chosen, dataset, validation, is_format_1)
+        trained, training = run.prepared(transform, classes, hardware)
+        if folder:
+            serialised(trained)  # so that what cannot be saved is refused before it is trained
+            folder.admit(trained.origin.fingerprint or "", _digest(trained, source), overwrite)
+        device = device_of(trained)
+        with trained.fastest_layout():
+            trained.history = run_epochs(training, hardware, folder, logger, callbacks, verbose)
+        put_to_rest(trained.network)
+        trained.to(device).eval().zero_grad()
+        if trained.history:
+            run.task.conclude(trained)
+        if folder and hardware.is_first_process:
+            save(trained, folder.model)
+            folder.finish(trained.history)
+    return trained
+
+
+class _Run:
+    """The task and the data of a call of ``fit``.
+
+    A run that began in format 1 goes on reading its data as it did then.
+    """
+
+    def __init__(
+        self,
+        source: nn.Module | None,
+        recipe: Recipe,
+        dataset: Any,
+        validation: Any,
+        is_format_1: bool,
+    ) -> None:
+        self.source, self.recipe, self.is_format_1 = source, recipe, is_format_1
+        self.task = task = _task(source, recipe, dataset)
+        recipe.refuse_all_but(task.settings, task.name)
+        has_split = recipe.validation_split and not (is_format_1 and task.name == "classification")
+        self.origin = Origin(recipe.dataset, recipe.data, recipe.validation_share, has_split)
+        if data.is_path(dataset):
+            defaults = {"sensor_size": (recipe.mestor or recipe.features).get("sensor_size")}
+            folder = data.Folder(
+                Path(dataset), defaults | (_FORMAT_1_READING if is_format_1 else {})
+            )
+            dataset = folder.split("train", task, self.origin)
+            if validation is None:
+                validation = folder.validation(task, self.origin)
+            if is_format_1 and hasattr(dataset, "hints"):
+                self.origin = data.named_after(self.origin, dataset, task)
+        elif recipe.data:
+            raise InputError("[data] is for opening a folder, and this data set is open; omit it")
+        else:
+            self.origin = data.named_after(self.origin, dataset, task)
+        if data.is_path(validation):
+            validation = data.Folder(Path(validation), {}).split("test", task, self.origin)
+        bare, self.own_steps = data.separated(dataset)
+        self.dataset, self.validation = data.adopted(bare, task), validation
+
+    def prepared(
+        self, given: Transform | None, classes: Sequence[str] | None, hardware: Hardware
+    ) -> tuple[TrainedModel, Training]:
+        """The model before its first step, and what Lightning is to do with it."""
+        source, task, recipe, dataset = self.source, self.task, self.recipe, self.dataset
+        if isinstance(source, TrainedModel):
+            refuse_unknown_orientation(source, dataset.data, self.origin.options.get("orientation"))
+        transform = transform_for(given, self.own_steps, source, task, recipe, dataset)
+        if self.is_format_1 and isinstance(transform, MESTOR):
+            transform = replace(transform, trim=False)
+        torch.manual_seed(recipe.seed)
+        model = assembled(source, task, recipe, dataset, transform, classes)
+        seen = source.origin.digests if isinstance(source, TrainedModel) else ()
+        digests = tuple(dict.fromkeys([*seen, *data.digests_of(dataset)]))
+        model.origin = replace(self.origin, fingerprint=dataset.fingerprint(), digests=digests)
+        training, validation = self._subsets(model)
+        objective = task.objective(model, training, recipe, _with_study(transform, model))
+        scoring = task.validation(model, validation, recipe) if validation else None
+        output = partial(task.output, model)
+        return model, Training(
+            model.network, objective, scoring, output, recipe, hardware.processes
         )
-        if checkpoint and trainer.is_global_zero:
-            print(f"Going on from {checkpoint}", file=sys.stderr)
-        try:
-            trainer.fit(task, datamodule=batches, ckpt_path=checkpoint, weights_only=True)
-        except SIGTERMException as stop:  # which would end the process as a success
-            raise InterruptedError(
-                "stopped; the same command goes on from the last epoch"
-            ) from stop
-    task.model.card = task.final_card(historian.history)
-    return task.model.cpu().eval(), historian.history
+
+    def _subsets(self, model: TrainedModel) -> tuple[Subset, Subset | None]:
+        task, recipe, other = self.task, self.recipe, self.validation
+        if other is not None:
+            other = data.adopted(data.as_the_model_reads(other, model.transform), task)
+        (dataset, rows), validation = data.divided(
+            self.dataset, other, task, recipe.validation_share
+        )
+        strata = task.strata(dataset)
+        rows = rows[thin([strata[row] for row in rows], recipe.training_share)]
+        if validation and "validation_samples" in task.settings:
+            validation = Subset(
+                validation.dataset, evenly(validation.rows, recipe.validation_samples)
+            )
+        return Subset(dataset, rows), validation
 
 
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Hide Lightning's advice, which is about choices that users of a recipe do not make."""
-    for name in (
-        "lightning.pytorch.utilities.rank_zero",
-        "lightning.fabric.utilities.distributed",
-        "lightning.pytorch.accelerators.cuda",
-    ):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PossibleUserWarning)
-        warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
-        warnings.filterwarnings("ignore", "The AccumulateGrad node")  # of any CUDA graph
-        warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")
-        yield
+def _task(source: nn.Module | None, recipe: Recipe, dataset: Any) -> Task:
+    """What the model is for, or else the recipe, or else the labels."""
+    if isinstance(source, TrainedModel):
+        own: str | None = source.task
+    else:
+        arguments = recipe.model if source is None else arguments_of(source, verify=False)
+        own = task_of(arguments.get("name")) if arguments else None
+    if own and recipe.task not in (None, own):
+        raise InputError(f"the model is for {own}, and the recipe for {recipe.task}; change one")
+    if own or recipe.task or data.is_path(dataset):
+        return task_named(own or recipe.task or "classification")
+    return task_for(*data.first_sample(data.separated(dataset)[0]))
+
+
+def _with_study(transform: Transform | None, model: TrainedModel) -> Transform | None:
+    """The transform to train with. A lone MESTOR may have been given a duration since."""
+    return model.transform if isinstance(transform, MESTOR) else transform
+
+
+def _digest(model: TrainedModel, source: nn.Module | None) -> str:
+    """Tells a checkpoint of this network and transform from others. First weights may differ."""
+    layers = [type(module).__name__ for module in model.network.modules()]
+    shapes = [(name, list(weight.shape)) for name, weight in model.network.named_parameters()]
+    start = checksum_of(dict(source.state_dict())) if isinstance(source, TrainedModel) else None
+    description = repr((layers, shapes, described(model.transform), model.classes, start))
+    return hashlib.sha256(description.encode()).hexdigest()[:32]

@@ -1,127 +1,130 @@
-"""``crest predict``: from a recording to files, in bounded memory."""
+"""``crest.predict``, and the same to files in bounded memory."""
 
-from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 
-from crest_plugin.checks import one_of
+from crest_plugin.checks import non_negative_number, one_of, sides_of, whole_number
 from crest_plugin.errors import InputError
-from crest_plugin.pictures.animation import ANIMATIONS, animation, enlarged_size, events_and_boxes
-from crest_plugin.readers.box_arrays import BOX_DTYPE, THRESHOLD, WINDOW
-from crest_plugin.readers.dtype import EVENT_DTYPE
-from crest_plugin.readers.recording import Recording, joined
-from crest_plugin.readers.windows import within_limit
-from crest_plugin.tasks.classification.prediction import VERDICT_DTYPE, classified
-from crest_plugin.tasks.detection.prediction import detected
-from crest_plugin.tasks.row_files import TABLES, table
-from crest_plugin.tasks.segmentation.clusters import target_boxes
-from crest_plugin.tasks.segmentation.prediction import segmented
-from crest_plugin.tasks.segmentation.trajectories import Trajectories
+from crest_plugin.files import reserved
+from crest_plugin.models.preprocessing import Transform
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.readers.hints import Hints
+from crest_plugin.readers.recording import Recording
+from crest_plugin.readers.recordings import open_recording, recording_of
+from crest_plugin.tasks.row_files import row_file
+from crest_plugin.tasks.table import task_named
+from crest_plugin.tasks.task import Request
+from crest_plugin.workflows.inference import Model, inferring, model_to_use
+from crest_plugin.workflows.sensors import at_sensor_size, on_sensor, refuse_unknown_orientation
 
-LABELLED_DTYPE = np.dtype([*EVENT_DTYPE.descr, ("probability", "<f4"), ("label", "u1")])
-# What each task can write, as the file that an --out folder gets and the endings it may have.
-_FILES: dict[str, dict[str, tuple[str | None, tuple[str, ...]]]] = {
-    "classification": {"out": ("classes.csv", TABLES)},
-    "detection": {"out": ("boxes.npy", TABLES), "draw": (None, ANIMATIONS)},
-    "segmentation": {
-        "out": ("events.npy", TABLES),
-        "boxes": ("boxes.npy", TABLES),
-        "draw": ("trajectories.png", (".png", ".pdf", ".svg")),
-    },
-}
+File = str | PathLike[str]
 
 
-@dataclass(frozen=True)
-class Request:
-    """The files to write by option, the least confidence, and the µs between predictions."""
+def predict(
+    model: Model,
+    recording: File | np.ndarray,
+    *,
+    confidence: float | None = None,
+    period: int | None = None,
+    sensor_size: tuple[int, ...] | None = None,
+    transform: Transform | None = None,
+    out: File | None = None,
+    draw: File | None = None,
+    boxes: File | None = None,
+    overwrite: bool = False,
+    columns: str | None = None,
+    time_unit: str | None = None,
+    group: str | None = None,
+    orientation: str | None = None,
+) -> np.ndarray:
+    """The rows of ``crest predict`` as a structured array, from the model's own device.
 
-    files: dict[str, Path]
-    confidence: float | None = None
-    period: int | None = None
+    A classifier gives ``t``, ``class_id`` and ``class_confidence`` for each window, a detector
+    boxes in Prophesee's layout, and a segmenter every event with ``probability`` and ``label``.
+
+    Args:
+        model: What ``fit`` or ``load`` gave, what ``load`` takes, or any module.
+        recording: A file, or an array of events with ``t`` in µs.
+        confidence: The least for a box or a target event. By default the model's own.
+        period: The µs between predictions. By default the model's own.
+        sensor_size: ``(W, H)``, to run the model at another size than it was trained at.
+        transform: In place of the model's own, or for a module that has none.
+        out: Also write the rows there. Like ``draw``, ``boxes`` and ``overwrite``, it is as
+            the command's option.
+        columns: As for ``read_events``, like ``time_unit``, ``group`` and ``orientation``.
+
+    Example:
+        >>> rows = crest.predict(crest.load("ncars"), "car_td.dat")
+        >>> rows["class_id"], rows["class_confidence"]
+    """
+    trained = model_to_use(model, transform)
+    request = Request(confidence, period, files_for(trained, out, draw=draw, boxes=boxes))
+    opened = opened_for(trained, recording, Hints(columns, time_unit, group, orientation))
+    rows = [np.empty(0, task_named(trained.task).row_dtype)]
+    run(trained, opened, request, sensor_size, overwrite, rows.append)
+    return np.concatenate(rows, dtype=rows[0].dtype)
 
 
-def files_for(task: str, out: Path, **others: Path | None) -> dict[str, Path]:
+def files_for(model: TrainedModel, out: File | None, **others: File | None) -> dict[str, Path]:
     """The files by option. An ``out`` without an ending is a folder, which gets the usual ones."""
-    files = {"out": out}
-    if not out.suffix or out.is_dir():
-        files = {option: out / name for option, (name, _) in _FILES[task].items() if name}
-    files |= {option: path for option, path in others.items() if path}
+    possible = task_named(model.task).files
+    given = {
+        option: Path(path).expanduser() for option, path in {"out": out, **others}.items() if path
+    }
+    files = dict(given)
+    if out and (not given["out"].suffix or given["out"].is_dir()):
+        folder = given.pop("out")
+        files = {option: folder / name for option, (name, _) in possible.items() if name} | given
     for option, path in files.items():
-        if option not in _FILES[task]:
-            raise InputError(f"a model for {task} has nothing for --{option}; omit it")
-        one_of(f"the ending of --{option}", path.suffix.lower(), _FILES[task][option][1])
+        if option not in possible:
+            raise InputError(f"a model for {model.task} has nothing for --{option}; omit it")
+        one_of(f"the ending of --{option}", path.suffix.lower(), possible[option].endings)
     return files
 
 
-def predict(model: Any, recording: Recording, request: Request) -> str:
-    """Write the files, all or none, and say in a line what was found."""
-    run = {"classification": _classify, "detection": _detect, "segmentation": _segment}
-    model.to(memory_format=torch.channels_last)
-    with ExitStack() as files:
-        return run[model.card.task](model, recording, request, files)
+def opened_for(model: TrainedModel, recording: File | np.ndarray, hints: Hints) -> Recording:
+    """The recording, read in the orientation that the model was trained in."""
+    if not isinstance(recording, str | PathLike):
+        return recording_of(recording, hints)
+    orientation = hints.orientation or model.origin.options.get("orientation")
+    window = task_named(model.task).window(model)
+    opened = open_recording(recording, replace(hints, orientation=orientation), window)
+    refuse_unknown_orientation(model, [opened.path], orientation)
+    return opened
 
 
-def _classify(model: Any, recording: Recording, request: Request, files: ExitStack) -> str:
-    one_of("a classifier's --confidence", request.confidence, (None,))
-    write = files.enter_context(table(request.files["out"], VERDICT_DTYPE, model.classes))
-    period = request.period or model.card.prediction.get("period")
-    votes: Counter[int] = Counter()
-    for rows in classified(model, recording, period):
-        write(rows)
-        votes.update(rows["class_id"].tolist())
-    if votes.total() == 1:
-        return f"{model.classes[rows['class_id'][0]]} ({rows['class_confidence'][0]:.0%})"
-    counts = ", ".join(
-        f"{model.classes[number]} {count:,}" for number, count in votes.most_common()
-    )
-    return f"{votes.total():,} windows: {counts}"
+def run(
+    model: TrainedModel,
+    recording: Recording,
+    request: Request,
+    sensor_size: tuple[int, ...] | None,
+    overwrite: bool,
+    on_rows: Callable[[np.ndarray], object] = len,
+) -> str:
+    """Write the request's files, all or none, and say in a line what was found."""
+    task = task_named(model.task)
+    if request.period is not None:
+        whole_number("period", request.period)
+    if request.confidence is not None and non_negative_number("confidence", request.confidence) > 1:
+        raise InputError(f"confidence must lie between 0 and 1, not {request.confidence}")
+    if sensor_size is not None:
+        model = at_sensor_size(model, sides_of("sensor_size", sensor_size)[:2])
+    recording = on_sensor(recording, model.sensor_size, is_sure=sensor_size is not None)
+    if not model.is_connected and len(start := next(filter(len, recording.chunks()), ())):
+        task.assume(model, np.asarray(start))
+    with reserved(request.files.values(), [recording.path], overwrite), ExitStack() as files:
+        writers = [on_rows]
+        if path := request.files.get("out"):
+            writers.append(files.enter_context(row_file(path, task.row_dtype, model.classes)))
 
+        def write(rows: np.ndarray) -> None:
+            for writer in writers:
+                writer(rows)
 
-def _detect(model: Any, recording: Recording, request: Request, files: ExitStack) -> str:
-    saved, size = model.card.prediction, model.transform.sensor_size
-    period = request.period or saved["period"]
-    confidence = saved["confidence"] if request.confidence is None else request.confidence
-    write = files.enter_context(table(request.files["out"], BOX_DTYPE, model.classes))
-    picture = request.files.get("draw")
-    add = files.enter_context(animation(picture, enlarged_size(size), period)) if picture else None
-    count = 0
-    for end, events, boxes in detected(model, recording, period, confidence):
-        write(boxes)
-        count += len(boxes)
-        if add:
-            newest = events[events["t"] >= end - period]
-            add(events_and_boxes(newest, boxes, end, size, model.classes))
-    return f"{count:,} boxes with a confidence of at least {confidence:.2f}"
-
-
-def _segment(model: Any, recording: Recording, request: Request, files: ExitStack) -> str:
-    one_of("a segmenter's --window", request.period, (None,))
-    threshold = THRESHOLD if request.confidence is None else request.confidence
-    write = files.enter_context(table(request.files["out"], LABELLED_DTYPE, ()))
-    path = request.files.get("boxes")
-    write_boxes = files.enter_context(table(path, BOX_DTYPE, model.classes[1:])) if path else None
-    trajectories, waiting = Trajectories(), np.empty(0, EVENT_DTYPE)
-    marked = total = 0
-    for events, probabilities in segmented(model, within_limit(recording, WINDOW)):
-        is_target = probabilities.astype(np.float64) >= threshold
-        rows = np.empty(len(events), LABELLED_DTYPE)
-        rows[list("xytp")], rows["probability"], rows["label"] = events, probabilities, is_target
-        write(rows)
-        marked, total = marked + int(is_target.sum()), total + len(events)
-        if "draw" in request.files:
-            trajectories.add(events, is_target)
-        if write_boxes:  # the newest 50 ms may go on in the next window
-            waiting = joined([waiting, events[is_target]])
-            is_whole = waiting["t"] // WINDOW < events["t"].max() // WINDOW
-            write_boxes(target_boxes(waiting[is_whole]))
-            waiting = waiting[~is_whole]
-    if write_boxes:
-        write_boxes(target_boxes(waiting))
-    if "draw" in request.files:
-        trajectories.save(request.files["draw"], model.transform.sensor_size)
-    return f"{marked:,} of {total:,} events are targets"
+        with inferring(model):
+            return task.predict(model, recording, request, write)

@@ -1,22 +1,59 @@
-"""Making sure that a recording is from a sensor of the size that a model expects."""
+"""Making sure that events come as a model expects: from its sensor, and the same way up."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crest_plugin.errors import InputError
+from crest_plugin.models.preprocessing import composed, steps_of
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.readers.cameras import is_aedat2
 from crest_plugin.readers.recording import USUAL_SENSORS, Recording, extent_of
+from crest_plugin.tasks.table import task_named
 
 
-def resize_model(model: Any, size: tuple[int, int]) -> None:
-    """Have the model take a sensor of ``size``. A detector's pixels keep their scale."""
-    transform, changes = model.transform, dict[str, Any](sensor_size=size)
-    if model.card.task == "detection" and transform.output_size:
-        scale = np.divide(transform.output_size, transform.sensor_size[1::-1])
-        changes["output_size"] = np.ceil(scale * size[::-1]).astype(int).tolist()
-    model.transform = replace(transform, **changes)
+def at_sensor_size(model: TrainedModel, size: tuple[int, ...]) -> TrainedModel:
+    """The same network, with a transform for a sensor of ``size`` (W, H)."""
+    old, keeps_scale = model.sensor_size, task_named(model.task).keeps_pixel_scale
+    steps: list[Any] = steps_of(model.transform)
+    if size == old:
+        return model
+    for index, step in enumerate(steps):
+        own = getattr(step, "sensor_size", ())
+        if is_dataclass(step) and ((own and tuple(own[:2]) == old) or (own is None and not old)):
+            changes: dict[str, Any] = {"sensor_size": (*size, *(own or (0, 0, 2))[2:])}
+            if keeps_scale and old and getattr(step, "output_size", None):
+                scale = np.divide(vars(step)["output_size"], old[::-1])
+                changes["output_size"] = np.ceil(scale * size[::-1]).astype(int).tolist()
+            steps[index] = replace(step, **changes)  # type: ignore[type-var]
+    if steps == steps_of(model.transform):
+        raise InputError("the model's transform has no sensor_size to change; give another")
+    resized, shape = model.rewrapped(), model.frame_shape or ()
+    resized.transform = composed(steps)
+    if "sensor_size" in resized.prediction:
+        resized.prediction["sensor_size"] = list(size)
+    follows_sensor = old and shape[-2:] == old[::-1]
+    resized.frame_shape = (*shape[:-2], *size[::-1]) if follows_sensor else shape or None
+    return resized
+
+
+def refuse_unknown_orientation(
+    model: TrainedModel, files: Iterable[str | Path], orientation: str | None
+) -> None:
+    """Raise if the model may be fed AEDAT 2 mirrored from how it was trained."""
+    if orientation or model.origin.orientation_is_known:
+        return
+    paths = (
+        Path(file) for file in files if str(file).lower().endswith((".aedat", ".aedat2", ".dat"))
+    )
+    if path := next(filter(is_aedat2, paths), None):
+        raise InputError(
+            f"the model is from when AEDAT 2 files such as {path.name} were read mirrored; pass "
+            "--orientation stored if it was trained on AEDAT 2, or else --orientation upright"
+        )
 
 
 def on_sensor(

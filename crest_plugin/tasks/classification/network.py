@@ -1,16 +1,14 @@
 """A backbone with a readout of class scores."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
-from typing import Any
-from crest_plugin.checks import called
-from crest_plugin.backbones.backbone import scaled
-from crest_plugin.backbones.table import stages_of
-from crest_plugin.backbones.backbone import Backbone, Stage, conv_block
+from crest_plugin.backbones.backbone import Backbone, Stage, conv_block, scaled
 from crest_plugin.backbones.neurons import Neurons
-from crest_plugin.checks import whole_number
+from crest_plugin.backbones.table import stages_of
+from crest_plugin.checks import called, whole_number
 
 _HEAD_WIDTH = 512  # the paper does not describe its head; this gives its parameter counts
 

@@ -55,7 +55,8 @@ def objective(
     if len(set(subset.dataset.targets)) < 2:
         only = subset.dataset.classes[subset.dataset.targets[0]]
         raise InputError(
-            f"the data holds the one class {only!r}; give the folder whose subfolders are the classes"
+            f"the data holds the one class {only!r}; give the folder whose subfolders are the "
+            "classes"
         )
 
     def loss(batch: Any, forward: Forward) -> Tensor:

@@ -19,7 +19,10 @@ _MOST_EVENTS = 2 * 10**7  # in one sample
 
 
 def predict(
-    model: TrainedModel, recording: Recording, request: Request, write: Callable[[np.ndarray], object]
+    model: TrainedModel,
+    recording: Recording,
+    request: Request,
+    write: Callable[[np.ndarray], object],
 ) -> str:
     """One row for each period, or for all of a recording that is about one sample long."""
     one_of("a classifier's --confidence", request.confidence, (None,))

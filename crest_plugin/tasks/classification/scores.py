@@ -16,6 +16,7 @@ from crest_plugin.tasks.running import batch_size
 from crest_plugin.tasks.task import Subset
 from crest_plugin.training.objective import Scoring
 
+PICTURES = (".png", ".pdf", ".svg")
 _MOST_CLASSES_IN_A_MATRIX = 2000
 _MOST_CLASSES_WRITTEN_OUT = 30
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crest_plugin.backbones.table import BACKBONES
+from crest_plugin.checks import whole_number
 from crest_plugin.errors import InputError
+from crest_plugin.models.preprocessing import mestor_in
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.tasks.augment_events import EventAugmentation
 from crest_plugin.tasks.classes import numerals
@@ -29,6 +31,7 @@ class Classification(Task):
     name = "classification"
     networks = {name: partial(classifier, name) for name in BACKBONES}
     settings = ("mestor", "label_smoothing", *settings_of(FrameAugmentation, EventAugmentation))
+    score_options = ("draw",)
     row_dtype = prediction.VERDICT_DTYPE
     files = {"out": OutputFile("classes.csv", TABLES)}
 
@@ -53,10 +56,23 @@ class Classification(Task):
         return classes
 
     def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
-        count = wire(model, recipe, dataset.events(0), self.output_rank).shape[1]
-        if count < len(model.classes):
-            raise InputError(
-                f"the network gives {count} scores, and the data has {len(model.classes)} classes; "
-                "widen its last layer"
-            )
-        model.classes.extend(numerals(count, start=len(model.classes)))
+        _name_scores(model, wire(model, recipe, dataset.events(0), self.output_rank).shape[1])
+
+    def assume(self, model: TrainedModel, events: np.ndarray) -> None:
+        model.frame_shape = model.preprocessing(events).shape
+        mestor = mestor_in(model.transform)
+        model.prediction["period"] = mestor and mestor.duration and int(mestor.duration)
+        _name_scores(model, wire(model, Recipe(), events, self.output_rank).shape[1])
+
+    def check(self, model: TrainedModel) -> None:
+        if model.prediction.get("period") is not None:
+            whole_number("a classifier's period", model.prediction["period"])
+
+
+def _name_scores(model: TrainedModel, count: int) -> None:
+    if count < len(model.classes):
+        raise InputError(
+            f"the network gives {count} scores, and the data has {len(model.classes)} classes; "
+            "widen its last layer"
+        )
+    model.classes.extend(numerals(count, start=len(model.classes)))

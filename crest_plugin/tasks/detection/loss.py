@@ -5,16 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from crest_plugin.checks import called, whole_number
-from crest_plugin.errors import InputError
-from crest_plugin.tensor_checks import require, require_shape
-from crest_plugin.tasks.detection.network import by_prior
-from crest_plugin.tasks.detection.priors import priors_of
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
+from crest_plugin.checks import called
 from crest_plugin.nn.few_spikes import at_least_float32
 from crest_plugin.tasks.detection.anchors import AnchorGrid
+from crest_plugin.tasks.detection.network import by_prior
+from crest_plugin.tasks.detection.priors import priors_of
 from crest_plugin.tasks.detection.st_iou import STIoULoss, st_iou_terms
+from crest_plugin.tensor_checks import require, require_shape
 
 _BOX_WEIGHT = 5.0
 
@@ -37,7 +36,9 @@ class DetectionLoss(nn.Module):
         super().__init__()
         self.priors = priors_of(detector)
         self.box_loss = called(STIoULoss, "the settings of the loss", "none", **st_iou)
-        self.shared_count: Callable[[Tensor], Tensor] = torch.clone  # fit averages it over processes
+        self.shared_count: Callable[[Tensor], Tensor] = (
+            torch.clone
+        )  # fit averages it over processes
 
     def forward(self, potentials: Tensor, targets: Tensor, frames: Tensor) -> Tensor:
         """The loss of the detector's output for ``frames`` ``[B, C, H, W]``.
@@ -56,13 +57,20 @@ class DetectionLoss(nn.Module):
             is_known & (classes < potentials.shape[2] - 5),
             "targets name an image or a class that is not there; give image, class, x1, y1, x2, y2",
         )
-        require(targets[:, 4:] >= targets[:, 2:4], "targets has inverted boxes; give x1, y1, x2, y2")
+        require(
+            targets[:, 4:] >= targets[:, 2:4], "targets has inverted boxes; give x1, y1, x2, y2"
+        )
         spike_map = frames.flatten(1, -3)[:, 0]
         return _yolo_loss(potentials, grid, targets, spike_map, self.box_loss, self.shared_count)
 
 
 def _yolo_loss(
-    potentials: Tensor, grid: AnchorGrid, targets: Tensor, spike_map: Tensor, box_loss: STIoULoss, count: Callable[[Tensor], Tensor]
+    potentials: Tensor,
+    grid: AnchorGrid,
+    targets: Tensor,
+    spike_map: Tensor,
+    box_loss: STIoULoss,
+    count: Callable[[Tensor], Tensor],
 ) -> Tensor:
     """The loss for each prior that learns a box.
 

@@ -2,24 +2,20 @@
 
 import math
 from collections.abc import Sequence
-
 from typing import Any
 
 import numpy as np
-from crest_plugin.backbones.backbone import start_small
-from crest_plugin.backbones.table import stages_of
-from crest_plugin.checks import called, list_of
-from crest_plugin.tasks.detection.priors import LEAST_CONFIDENCE, Priors, checked_anchors
 import torch
 from torch import Tensor, nn
 
-from crest_plugin.backbones.backbone import Backbone, Stage, conv_block, scaled
+from crest_plugin.backbones.backbone import Backbone, Stage, conv_block, scaled, start_small
 from crest_plugin.backbones.neurons import Neurons
-from crest_plugin.checks import one_of, positive_number, whole_number
+from crest_plugin.backbones.table import stages_of
+from crest_plugin.checks import called, list_of, one_of, positive_number, whole_number
 from crest_plugin.errors import InputError
-from crest_plugin.readers.box_arrays import boxes_from_corners
-from crest_plugin.tasks.detection.anchors import PER_LEVEL, AnchorGrid, anchor_grid
+from crest_plugin.tasks.detection.anchors import PER_LEVEL
 from crest_plugin.tasks.detection.neck import PathAggregation
+from crest_plugin.tasks.detection.priors import LEAST_CONFIDENCE, Priors, checked_anchors
 
 LEVELS = (8, 16, 32)
 # The paper does not describe its neck. These widths give its parameter counts.
@@ -55,7 +51,9 @@ class Detector(Backbone):
         one_of("coarsest", coarsest, sorted({stage.stride for stage in stages}))
         super().__init__(neurons, [stage for stage in stages if stage.stride <= coarsest])
         last_map = {stride: index for index, stride in enumerate(self.strides)}
-        self.levels = tuple(whole_number("each of levels", s) for s in list_of("levels", levels, 16))
+        self.levels = tuple(
+            whole_number("each of levels", s) for s in list_of("levels", levels, 16)
+        )
         strides = [stride for stride in last_map if stride >= min(self.levels, default=0)]
         if not self.levels or self.levels != tuple(strides[: len(self.levels)]):
             raise InputError(f"levels must be neighbours among {list(last_map)}, not {levels}")
@@ -84,10 +82,15 @@ class Detector(Backbone):
         """What decodes the output."""
         return Priors(self.anchors, self.levels, self.nms_iou)
 
+    @property
+    def live_arguments(self) -> dict[str, Any]:
+        """Those that can be changed on a trained detector, and that its file must then hold."""
+        return {"anchors": [list(anchor) for anchor in self.anchors], "nms_iou": self.nms_iou}
+
     def boxes(
         self, potentials: Tensor, size: Sequence[int], confidence: float = LEAST_CONFIDENCE
     ) -> list[np.ndarray]:
-        """Each frame's boxes in Prophesee's layout, from the output for frames of ``size`` (H, W)."""
+        """Each frame's boxes in Prophesee's layout, for frames of ``size`` (height, width)."""
         return self.priors.boxes(potentials, size, confidence)
 
 
@@ -110,7 +113,8 @@ def by_prior(potentials: Tensor) -> Tensor:
 def _head(neurons: Neurons, channels: int, values: int) -> nn.Sequential:
     readout = nn.Conv2d(channels, PER_LEVEL * values, 1)
     assert readout.bias is not None
-    nn.init.normal_(readout.weight, std=0.01)
+    if not readout.weight.is_meta:  # where it would cost a second of imports
+        nn.init.normal_(readout.weight, std=0.01)
     nn.init.zeros_(readout.bias)
     nn.init.constant_(readout.bias[4::values], math.log(_FIRST_OBJECTNESS))
     return nn.Sequential(

@@ -31,11 +31,16 @@ def sensor_boxes(
 
 
 def predict(
-    model: TrainedModel, recording: Recording, request: Request, write: Callable[[np.ndarray], object]
+    model: TrainedModel,
+    recording: Recording,
+    request: Request,
+    write: Callable[[np.ndarray], object],
 ) -> str:
     """The boxes at the end of each period, and their animation if it is asked for."""
     period = request.period or model.prediction["period"]
-    confidence = model.prediction["confidence"] if request.confidence is None else request.confidence
+    confidence = (
+        model.prediction["confidence"] if request.confidence is None else request.confidence
+    )
     size, count, add_picture = model.sensor_size or (1, 1), 0, None
     with ExitStack() as files:
         if path := request.files.get("draw"):

@@ -58,9 +58,7 @@ class Priors:
         return found
 
 
-def checked_anchors(
-    anchors: Sequence[Sequence[float]] | None, levels: Sequence[int]
-) -> Anchors:
+def checked_anchors(anchors: Sequence[Sequence[float]] | None, levels: Sequence[int]) -> Anchors:
     """The anchors as tuples, or by default three shapes of about three strides."""
     if anchors is None:
         anchors = [

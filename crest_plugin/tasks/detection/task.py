@@ -11,6 +11,7 @@ from crest_plugin.backbones.table import BACKBONES
 from crest_plugin.checks import list_of, non_negative_number, whole_number
 from crest_plugin.errors import InputError
 from crest_plugin.mestor.transform import MESTOR
+from crest_plugin.models.preprocessing import mestor_in
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.pictures.animation import ANIMATIONS
 from crest_plugin.readers.box_arrays import BOX_DTYPE
@@ -32,7 +33,7 @@ _CONFIDENCE_WITHOUT_VALIDATION = 0.25
 
 
 class Detection(Task):
-    """A label is boxes. A user's own network gives one YOLO head, ``[B, 3·(5 + classes), h, w]``."""
+    """A label is boxes. A user's network gives one YOLO head, ``[B, 3·(5 + classes), h, w]``."""
 
     name = "detection"
     networks = {f"yolo-{name}": partial(detector, name) for name in BACKBONES}
@@ -42,6 +43,7 @@ class Detection(Task):
     )
     score_options = ("protocol",)
     output_rank = 3
+    keeps_pixel_scale = True
     row_dtype = BOX_DTYPE
     files = {"out": OutputFile("boxes.npy", TABLES), "draw": OutputFile(None, ANIMATIONS)}
 
@@ -74,7 +76,9 @@ class Detection(Task):
         else:
             model.prediction["duration"] = dataset.duration
         model.prediction |= {"period": dataset.period, "confidence": _CONFIDENCE_WITHOUT_VALIDATION}
-        note_frames(model, Windows(model, Subset(dataset, np.arange(len(dataset))), model.transform))
+        note_frames(
+            model, Windows(model, Subset(dataset, np.arange(len(dataset))), model.transform)
+        )
 
     def network_options(
         self, options: dict[str, Any], model: TrainedModel, dataset: Any
@@ -100,6 +104,14 @@ class Detection(Task):
             stride = _stride((model.frame_shape or ())[-2:], output.shape[2:])
             model.prediction.setdefault("anchors", _anchors(model, dataset, 1))
             model.prediction["stride"] = stride
+
+    def assume(self, model: TrainedModel, events: np.ndarray) -> None:
+        mestor = mestor_in(model.transform)
+        if not (mestor and mestor.duration):
+            raise InputError("a detector that is not from fit needs a MESTOR with a duration")
+        period = int(mestor.duration)
+        model.prediction |= {"period": period, "confidence": _CONFIDENCE_WITHOUT_VALIDATION}
+        super().assume(model, events)
 
     def check(self, model: TrainedModel) -> None:
         whole_number("a detector's period", model.prediction.get("period"))

@@ -58,6 +58,16 @@ class EventFeatures:
         """The number of columns after the first four."""
         return 1 + len(self.axes) + 2 * len(_SCALES) * self.counts
 
+    @property
+    def channel_names(self) -> list[str]:
+        """What each of those columns holds."""
+        scales = range(len(_SCALES) if self.counts else 0)
+        return [
+            "p",
+            *self.axes,
+            *(f"{kind} {scale}" for kind in ("count", "ON") for scale in scales),
+        ]
+
     def __call__(self, events: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """The features of ``events[rows]``, whose neighbours are counted among all ``events``."""
         if not set("xytp") <= set(getattr(getattr(events, "dtype", None), "names", None) or ()):

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from typing import Any
-from crest_plugin.checks import called, list_of
 from crest_plugin.backbones.backbone import start_small
 from crest_plugin.backbones.neurons import Neurons
-from crest_plugin.checks import one_of, whole_number
+from crest_plugin.checks import called, list_of, one_of, whole_number
 from crest_plugin.errors import InputError
 from crest_plugin.tasks.segmentation.gdsca import (
     DILATIONS,

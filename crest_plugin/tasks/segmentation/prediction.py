@@ -77,7 +77,10 @@ def segmented(
 
 
 def predict(
-    model: TrainedModel, recording: Recording, request: Request, write: Callable[[np.ndarray], object]
+    model: TrainedModel,
+    recording: Recording,
+    request: Request,
+    write: Callable[[np.ndarray], object],
 ) -> str:
     """Every event with its probability and label; if asked for, boxes and a picture too."""
     one_of("a segmenter's --window", request.period, (None,))
@@ -91,7 +94,11 @@ def predict(
         for events, probabilities in segmented(model, chunks, partial(output_of, model)):
             is_target = probabilities.astype(np.float64) >= threshold
             rows = np.empty(len(events), LABELLED_DTYPE)
-            rows[list("xytp")], rows["probability"], rows["label"] = events, probabilities, is_target
+            rows[list("xytp")], rows["probability"], rows["label"] = (
+                events,
+                probabilities,
+                is_target,
+            )
             write(rows)
             marked, total = marked + int(is_target.sum()), total + len(events)
             if "draw" in request.files:

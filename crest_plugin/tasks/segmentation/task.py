@@ -17,7 +17,7 @@ from crest_plugin.tasks.frames import Frames
 from crest_plugin.tasks.row_files import TABLES
 from crest_plugin.tasks.segmentation import objective, prediction, scores
 from crest_plugin.tasks.segmentation.augment import LabelledAugmentation
-from crest_plugin.tasks.segmentation.features import EventFeatures
+from crest_plugin.tasks.segmentation.features import SCENE, EventFeatures
 from crest_plugin.tasks.segmentation.logits import output_of, works_on_rows
 from crest_plugin.tasks.segmentation.network import Perceptron, Segmenter, SpSegNet, segmenter
 from crest_plugin.tasks.task import OutputFile, Task
@@ -44,6 +44,7 @@ class Segmentation(Task):
     }
     settings = ("features", "loss", "validation_samples", *settings_of(LabelledAugmentation))
     output_rank = 3
+    keeps_pixel_scale = True
     row_dtype = prediction.LABELLED_DTYPE
     files = {
         "out": OutputFile("events.npy", TABLES),
@@ -86,19 +87,28 @@ class Segmentation(Task):
         if isinstance(model.transform, EventFeatures):
             return {"in_channels": model.transform.n_channels}
         if options["name"] in self.networks:
-            raise InputError(f"{options['name']} takes EventFeatures, not frames; omit the transform")
+            raise InputError(
+                f"{options['name']} takes EventFeatures, not frames; omit the transform"
+            )
         return {}
 
     def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
         row = int(np.argmax([len(labels) for labels in dataset.targets]))
-        if not isinstance(model.transform, EventFeatures):
+        if works_on_rows(model):
+            self.assume(model, dataset.events(row))
+        else:
             events, _ = _FirstPeriods(model, dataset, model.prediction["period"]).window(row)
             wire(model, recipe, events, self.output_rank)
-            return
+
+    def assume(self, model: TrainedModel, events: np.ndarray) -> None:
+        if not isinstance(model.transform, EventFeatures):
+            raise InputError(
+                "a segmenter that is not from fit needs EventFeatures as its transform"
+            )
         model.feeding = Feeding(resets=not isinstance(model.network, Segmenter))
-        features = model.transform(dataset.events(row)[:_TRIED_EVENTS])
+        features = model.transform(events[:_TRIED_EVENTS])
         rows, failure = torch.from_numpy(features).to(device_of(model)), None
-        for takes_coordinates in (False, True):
+        for takes_coordinates in (True,) if isinstance(model.network, Segmenter) else (False, True):
             model.prediction["takes_coordinates"] = takes_coordinates
             try:
                 with evaluating(model), torch.no_grad():
@@ -111,6 +121,9 @@ class Segmentation(Task):
             f"the network takes neither features [N, {model.transform.n_channels}] nor rows of "
             f"four coordinates and those ({failure}); change its first or last layer"
         ) from failure
+
+    def window(self, model: TrainedModel) -> int | None:
+        return SCENE if works_on_rows(model) else super().window(model)
 
     def check(self, model: TrainedModel) -> None:
         if len(model.classes) != 2:
