@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import real_data, save
 from benchmarks.runs import trained_and_scored
-from benchmarks.segmentation import BASELINE
+from benchmarks.segmentation.ablation import BASELINE
 from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.storage.model_file import BUNDLED, FILE_NAME
 from crest_plugin.training.hardware import Hardware

@@ -7,7 +7,7 @@ from spikingjelly.activation_based import neuron, surrogate
 from torch import nn
 
 import crest_plugin as crest
-from benchmarks.digits import (
+from benchmarks.neuron.digits import (
     batches,
     seeded,
     snntorch_example,

@@ -6,7 +6,7 @@ import snntorch
 import torch
 from spikingjelly.activation_based import neuron, surrogate
 
-from benchmarks.digits import seeded, snntorch_example, spikingjelly_example, summary, trained
+from benchmarks.neuron.digits import seeded, snntorch_example, spikingjelly_example, summary, trained
 from benchmarks.harness import save
 from crest_plugin.snntorch import conjoint
 from crest_plugin.spikingjelly import Conjoint

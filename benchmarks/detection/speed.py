@@ -7,7 +7,7 @@ from torchvision.ops import complete_box_iou_loss
 
 import crest_plugin as crest
 from benchmarks.harness import race, save
-from benchmarks.train_step import Step
+from benchmarks.neuron.train_step import Step
 from crest_plugin.cli.allocator import keep_freed_memory
 from crest_plugin.tasks.detection.loss import yolo_loss
 

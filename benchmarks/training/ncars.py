@@ -9,7 +9,7 @@ import time
 
 from benchmarks.harness import real_data, save
 
-# LIF gets the setting that wins in benchmarks.train_step.
+# LIF gets the setting that wins in benchmarks.neuron.train_step.
 RUNS = {
     "FSN, K = 5, conjoint learning": [],
     "LIF, T = 5, STBP, compiled": ["--set", "model.neuron=lif", "--set", "compile=true"],

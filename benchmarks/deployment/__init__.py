@@ -1,0 +1,1 @@
+"""Trained models in use: exports, commands, readers and start-up."""

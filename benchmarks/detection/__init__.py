@@ -1,0 +1,1 @@
+"""ST-IoU and the detectors."""

@@ -1,0 +1,1 @@
+"""The speed of MESTOR, and the scale of its channels."""

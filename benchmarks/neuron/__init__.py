@@ -1,0 +1,1 @@
+"""The few-spikes neuron: alone, in networks, in the hosts, and on real spikes."""

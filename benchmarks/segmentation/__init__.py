@@ -1,0 +1,1 @@
+"""The STC loss and the segmenters."""

@@ -1,0 +1,1 @@
+"""Whole training runs: what they cost, and what they reach."""
