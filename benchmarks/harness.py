@@ -13,6 +13,8 @@ from pathlib import Path
 import torch
 from cpuinfo import get_cpu_info
 
+from crest_plugin.cli.process import keep_freed_memory as keep_freed_memory  # as the commands do
+
 RESULTS = Path(__file__).parent / "results"
 
 
@@ -77,6 +79,10 @@ def real_data():
     return Path(os.environ["CREST_DATA"])
 
 
+def best_device():
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def machine(gpu=False):
     """The CPU and its threads, or with ``gpu`` the GPU if there is one."""
     if gpu and torch.cuda.is_available():
@@ -86,10 +92,13 @@ def machine(gpu=False):
 
 
 def save(name, command=None, where=None, series=None, **tables):
-    """Write tables, each a list of rows, and a plot's ``series`` to ``results/name.json``."""
+    """Write tables, each a list of rows, and a plot's ``series`` to ``results/name.json``.
+
+    ``command`` is what follows ``python -m``, by default the module that is running.
+    """
     libraries = ("torch", "numba", "spikingjelly", "snntorch", "tonic")
     result = {
-        "command": f"python -m benchmarks.{command or name}",
+        "command": f"python -m {command or sys.modules['__main__'].__spec__.name}",
         "machine": where or machine(),
         "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
         "tables": tables,

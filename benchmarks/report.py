@@ -23,8 +23,12 @@ def refreshed(page):
     return _BLOCK.sub(fill, page.read_text(encoding="utf-8"))
 
 
+def rewrite(page):
+    page.write_text(refreshed(page), encoding="utf-8")
+
+
 if __name__ == "__main__":
     for page in PAGES:
-        page.write_text(refreshed(page), encoding="utf-8")
+        rewrite(page)
     for name, draw in PLOTS.items():
         draw().savefig(ROOT / "docs" / name, dpi=90)

@@ -5,8 +5,13 @@ import sys
 
 import torch
 
-ON_THE_CPU = "neuron train_step mestor spike_mode startup detector sparse export sweep".split()
+ON_THE_CPU = [
+    *("neuron.speed", "neuron.train_step", "neuron.spike_mode", "mestor.speed", "training.fit"),
+    *("detection.speed", "segmentation.speed"),
+    *("deployment.startup", "deployment.export", "deployment.sweep"),
+]
+ON_A_GPU = ["gpu.speed", "gpu.training"]
 
 if __name__ == "__main__":
-    for name in [*ON_THE_CPU, *["gpu", "gpu_training"] * torch.cuda.is_available(), "report"]:
+    for name in [*ON_THE_CPU, *(ON_A_GPU if torch.cuda.is_available() else []), "report"]:
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,41 +1,54 @@
 """Exported models: their speed at batch 1, what they lose, and raw files to boxes."""
 
+import json
 import tempfile
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
+from safetensors import safe_open
 
 import crest_plugin as crest
-from benchmarks.harness import fastest, race, real_data, save
-from crest_plugin.cli.allocator import keep_freed_memory
+from benchmarks.harness import fastest, keep_freed_memory, race, real_data, save
+from benchmarks.recordings import noise, write_noise
 from crest_plugin.datasets import NCARS
 from crest_plugin.export import export
-from crest_plugin.readers.recordings import open_recording
-from crest_plugin.storage.model_file import Card
-from crest_plugin.tasks.frames import preprocess
-from crest_plugin.training.hardware import Hardware
-from crest_plugin.workflows.evaluate import evaluate
-from crest_plugin.workflows.predict import Request, predict
-from tests.recordings import noise, write_dat
 
+GEN1 = (304, 240)
 SECONDS, EVENTS_A_SECOND = 5, 500_000  # of the recording that is turned into boxes
 
 
+@torch.enable_grad()
 def gen1_detector(width):
-    """Untrained, since its speed does not depend on its weights. It finds a few boxes a frame."""
-    network = {"name": "yolo-cspdarknet-tiny", "width": width}
-    mestor = asdict(crest.MESTOR((304, 240), duration=200_000))
-    model = Card(network, mestor, ["a", "b"], "gen1", 0.1, prediction={"period": 50_000}).build()
-    frames = torch.from_numpy(model.transform(noise(EVENTS_A_SECOND // 5, (304, 240), 200_000)))[
-        None
-    ]
-    for _ in range(40):
-        model(frames)  # fits the BatchNorms
-    best = model.boxes(model.eval()(frames), (240, 304), 0)[0]["class_confidence"]
-    model.card.prediction["confidence"] = float(best[10])
+    """Only its BatchNorms are fitted, as speed does not depend on weights. It finds a few boxes."""
+    events = noise(EVENTS_A_SECOND // 5, GEN1, 200_000)
+    label = {
+        "boxes": [[9, 9, 40 + 9 * n, 30 + 7 * n] for n in range(9)],
+        "labels": np.arange(9) % 2,
+    }
+    model = crest.fit(
+        {"name": "yolo-cspdarknet-tiny", "width": width},
+        [(events, label)] * 80,
+        crest.MESTOR(GEN1, duration=200_000),
+        epochs=1,
+        batch_size=2,
+        learning_rate=1e-9,
+        validation_share=0,
+        verbose=False,
+    )
+    best = np.sort(crest.predict(model, events, confidence=0)["class_confidence"])[::-1]
+    model.prediction.update(period=50_000, confidence=float(best[10]))
     return model
+
+
+def network_arguments(model):
+    """What ``create_model`` takes to make the network, as the model's file tells."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "model.safetensors")
+        crest.save(model, path)
+        with safe_open(path, "pt") as file:
+            return json.loads(file.metadata()["crest_plugin"])["network"]
 
 
 def exported(model, path):
@@ -48,7 +61,7 @@ def speed_row(title, model, onnx):
     contenders = {"onnx": partial(onnx, x)}
     for neuron in ("fsn", "lif"):
         for layout in (torch.contiguous_format, torch.channels_last):
-            twin = crest.create_model(**model.card.network | {"neuron": neuron})
+            twin = crest.create_model(**network_arguments(model) | {"neuron": neuron})
             twin.load_state_dict(model.state_dict())
             twin.eval().to(memory_format=layout)
             contenders[f"{neuron}, {layout}"] = partial(twin, x.to(memory_format=layout))
@@ -62,13 +75,13 @@ def speed_row(title, model, onnx):
 
 
 def loss_rows(model, onnx, folder):
-    test = preprocess(NCARS(real_data() / "n-cars", "test"), model.transform)
-    batches = torch.tensor(test.frames).split(32)
+    test = NCARS(real_data() / "n-cars", "test", transform=model.transform)
+    batches = torch.from_numpy(np.stack([frame for frame, _ in test])).split(32)
     before, after = (torch.cat([m(x).argmax(1) for x in batches]).numpy() for m in (model, onnx))
-    scores = [100 * (found == test.labels).mean() for found in (before, after)]
+    scores = [100 * (found == test.targets).mean() for found in (before, after)]
     rows = [["`ncars`: test accuracy", *scores, f"{100 * (before == after).mean():.2f}"]]
-    options = (real_data() / "ev-uav", "val", False, Hardware("cpu"))
-    boxes = [evaluate(name, *options) for name in ("evuav-boxes", str(folder / "evuav-boxes.onnx"))]
+    detectors = ("evuav-boxes", folder / "evuav-boxes.onnx")
+    boxes = [crest.evaluate(name, real_data() / "ev-uav", split="val") for name in detectors]
     rows.append(["`evuav-boxes`: validation mAP50", *(100 * s["map50"] for s in boxes), ""])
     columns = ["Model and score", "float32 (%)", "Exported (%)", "Predictions unchanged (%)"]
     return [
@@ -77,10 +90,9 @@ def loss_rows(model, onnx, folder):
 
 
 def real_time_row(title, model, onnx, folder):
-    events = noise(SECONDS * EVENTS_A_SECOND, (304, 240), SECONDS * 10**6)
-    recording = open_recording(write_dat(folder / "street.dat", events))
-    request = Request({"out": folder / "boxes.npy"})
-    times = race({m: partial(predict, m, recording, request) for m in (model, onnx)}, 0, rounds=1)
+    recording = write_noise(folder / "street.dat", GEN1, EVENTS_A_SECOND, SECONDS)
+    predict = partial(crest.predict, recording=recording, out=folder / "boxes.npy", overwrite=True)
+    times = race({m: partial(predict, m) for m in (model, onnx)}, 0, rounds=1)
     speeds = {"float32 (× real time)": times[model], "Exported (× real time)": times[onnx]}
     return {"Model": title, **{name: SECONDS / seconds for name, seconds in speeds.items()}}
 

@@ -16,21 +16,10 @@ from torchvision import models
 
 import crest_plugin as crest
 from benchmarks.harness import race, real_data, save
+from benchmarks.recordings import noise, write_noise
 from crest_plugin.metrics import boxes_to_events, events_to_boxes, mean_average_precision
-from crest_plugin.tasks.segmentation.features import EventFeatures
-from tests.recordings import noise, write_dat
 
 RATE = 2_000_000  # events a second in the long recordings
-
-
-def long_recording(path, count):
-    """Uniform noise at 346×260, written a second at a time."""
-    second = write_dat(path, noise(RATE, (346, 260), 10**6)).read_bytes()[-8 * RATE :]
-    records = np.frombuffer(second, "<u4").reshape(-1, 2)
-    with path.open("ab") as file:
-        for index in range(1, count // RATE):
-            file.write((records + np.array([index * 10**6, 0], "<u4")).data)
-    return path
 
 
 def command(title, *arguments):
@@ -55,7 +44,9 @@ def commands(folder):
         data / "ev-uav/val/val_000.npz",
         min((data / "n-cars/n-cars_train/cars").iterdir()),
     )
-    tenth, whole = (long_recording(folder / f"{n}.dat", n) for n in (10**7, 10**8))
+    tenth, whole = (
+        write_noise(folder / f"{n}.dat", (346, 260), RATE, n // RATE) for n in (10**7, 10**8)
+    )
     found, onnx = [*out, folder / "found.npy"], folder / "boxes.onnx"
     return [
         command("`--help`", "--help"),
@@ -105,7 +96,7 @@ def calls_on(count):
     rows = torch.from_numpy(np.column_stack([events["t"] % 4, *(events[n] for n in "xytp")]))
     return {
         "`MESTOR.batch`": partial(crest.MESTOR((346, 260)).batch, rows, 4),
-        "`EventFeatures`": partial(EventFeatures((346, 260)), events),
+        "`EventFeatures`": partial(crest.load("evuav").transform, events),
         "`dense_stc_loss`": partial(crest.dense_stc_loss, logits, logits > 1, logits > 0),
         "`events_to_boxes`": partial(events_to_boxes, events, ids),
         "`boxes_to_events`": partial(boxes_to_events, boxes, events),

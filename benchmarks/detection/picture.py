@@ -12,19 +12,16 @@ from matplotlib.patches import Rectangle
 import crest_plugin as crest
 from benchmarks.harness import real_data
 from benchmarks.report import ROOT
-from crest_plugin.readers.recordings import open_recording
-from crest_plugin.tasks.detection.prediction import detected
 
 RECORDINGS, CELL = ("val_017", "val_011"), 6
 
 
 def draw(axes, model, name):
-    recording = open_recording(real_data() / f"ev-uav/val/{name}.npz")
-    events, (width, height, _) = recording.events(), model.transform.sensor_size
+    path = real_data() / f"ev-uav/val/{name}.npz"
+    events, (width, height, _) = crest.read_events(path), model.transform.sensor_size
     edges = [np.arange(0, side + CELL, CELL) for side in (width, height)]
     axes.hist2d(events["x"], events["y"], edges, norm=LogNorm(1, 3000), cmap="Greys", alpha=0.6)
-    settings = (model.card.prediction[key] for key in ("period", "confidence"))
-    boxes = np.concatenate([found for *_, found in detected(model, recording, *settings)])
+    boxes = crest.predict(model, path)
     shapes = [Rectangle((x, y), w, h) for x, y, w, h in boxes[list("xywh")].tolist()]
     colours = PatchCollection(shapes, array=boxes["t"] / 1e6, cmap="plasma", clim=(0, 9))
     colours.update_scalarmappable()

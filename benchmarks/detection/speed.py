@@ -6,10 +6,8 @@ import torch
 from torchvision.ops import complete_box_iou_loss
 
 import crest_plugin as crest
-from benchmarks.harness import race, save
+from benchmarks.harness import keep_freed_memory, race, save
 from benchmarks.neuron.train_step import Step
-from crest_plugin.cli.allocator import keep_freed_memory
-from crest_plugin.tasks.detection.loss import yolo_loss
 
 LOSS_CASES = [(2000, (32, 240, 304)), (100, (4, 240, 304)), (20_000, (16, 720, 1280))]
 # The width, the input, and whether LIF is also compiled, which takes minutes.
@@ -41,10 +39,10 @@ class DetectorStep(Step):
         image = torch.arange(shape[0], device=device).repeat(BOXES_A_FRAME)
         boxes = random_boxes(len(image), shape, device)
         self.targets = torch.column_stack([image, image % 2, boxes])
-        self.grid = self.model.grid(shape[2:], self.frames.device)
+        self.criterion = crest.DetectionLoss(self.model)
 
     def loss(self, output):
-        return yolo_loss(output, self.grid, self.targets, self.frames[:, 0], crest.STIoULoss())
+        return self.criterion(output, self.targets, self.frames)
 
 
 def loss_row(count, shape, times):

@@ -4,15 +4,10 @@ import numpy as np
 
 import crest_plugin as crest
 from benchmarks.harness import real_data, save
+from benchmarks.runs import fitted
 from crest_plugin.datasets import NCARS
-from crest_plugin.datasets.splits import hold_out
-from crest_plugin.mestor.frame import resize
-from crest_plugin.tasks.frames import Frames
-from crest_plugin.training.hardware import Hardware
-from crest_plugin.training.recipe import read_recipe
-from crest_plugin.workflows.fit import card_for, fit
 
-EPOCHS = 5
+EPOCHS, SIDE = 5, 64
 
 
 def typical(counts):
@@ -35,6 +30,18 @@ def scaled(frame, full_scale):
     return frame
 
 
+def area_shares(before):
+    """``[SIDE, before]``: how much of each new pixel each old one covers."""
+    return np.eye(before).repeat(SIDE, axis=0).reshape(SIDE, before, before).mean(1)
+
+
+def resized(frame):
+    """By area, as MESTOR does after scaling. ST stays binary."""
+    frame = area_shares(frame.shape[1]) @ frame @ area_shares(frame.shape[2]).T
+    frame[0] = frame[0].round(6) >= 0.5
+    return frame.astype(np.float32)
+
+
 def brightness_left(frame, full_scale):
     """S elsewhere once one pixel fires 10,000 times, as a share of what it was."""
     hot = frame.copy()
@@ -46,13 +53,12 @@ def brightness_left(frame, full_scale):
 if __name__ == "__main__":
     dataset = NCARS(real_data() / "n-cars", transform=crest.MESTOR(None, 3, normalize=False))
     counts = [frame for frame, _ in dataset]
-    recipe = read_recipe("ncars-quick", [f"epochs={EPOCHS}"])
     rows = []
     for name, full_scale in FULL_SCALES.items():
-        images = np.stack([resize(scaled(c, full_scale), (64, 64), True) for c in counts])
-        labels = np.array(dataset.targets)
-        parts = [Frames(images[part], labels[part]) for part in hold_out(dataset.targets, 0.2)]
-        _, history = fit(recipe, card_for(recipe, dataset), *parts, Hardware("cpu"))
+        frames = [resized(scaled(frame, full_scale)) for frame in counts]
+        samples = list(zip(frames, dataset.targets, strict=True))
+        changes = {"epochs": EPOCHS, "validation_share": 0.2}
+        history = fitted("ncars-quick", changes, samples, accelerator="cpu").history
         left = np.mean([brightness_left(frame, full_scale) for frame in counts[::50]])
         rows.append(
             {

@@ -8,6 +8,7 @@ from expelliarmus import Wizard
 
 import crest_plugin as crest
 from benchmarks.harness import race, real_data, save
+from benchmarks.recordings import noise
 
 BINS = 10
 DTYPE = tonic.datasets.NMNIST.dtype
@@ -21,14 +22,6 @@ UNIFORM = [
     (50_000, 1280, 720),
     (200_000, 1280, 720),
 ]
-
-
-def uniform(count, width, height):
-    rng, events = np.random.default_rng(0), np.zeros(count, DTYPE)
-    for field, high in zip("xytp", (width, height, 100_000, 2), strict=True):
-        events[field] = rng.integers(high, size=count)
-    events["t"].sort()
-    return events
 
 
 def measure(source, events, width, height):
@@ -62,5 +55,5 @@ if __name__ == "__main__":
         (Wizard("evt3").read(folder / "evt3_sample.raw"), 1280, 720),
     ]
     rows = [measure("real", *recording) for recording in recordings]
-    rows += [measure("uniform noise", uniform(*case), *case[1:]) for case in UNIFORM]
+    rows += [measure("uniform noise", noise(n, size, 100_000), *size) for n, *size in UNIFORM]
     save("mestor", speed=rows)

@@ -11,7 +11,7 @@ import torch
 import crest_plugin as crest
 from benchmarks.harness import percent_spread, real_data
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 import nmnist
 import snntorch_nmnist as snntorch_example
 import spikingjelly_nmnist as spikingjelly_example

@@ -7,8 +7,7 @@ from torchvision import models
 
 import crest_plugin as crest
 from benchmarks.harness import race, save
-from crest_plugin.conversion.report import MemoryLossWarning
-from tests.foreign_models import MODELS, converted_and_calibrated
+from benchmarks.neuron.foreign_models import MODELS, converted_and_calibrated
 
 
 def inference_modes(model, x):
@@ -59,7 +58,7 @@ def drift(name):
 
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    warnings.simplefilter("ignore", MemoryLossWarning)
+    warnings.filterwarnings("ignore", "Few-spikes neurons keep no memory")
     convnet, resnet = crest.create_model("convnet"), crest.convert(models.resnet18())
     cases = [
         ("convnet", convnet, (1, 3, 64, 64), torch.channels_last),

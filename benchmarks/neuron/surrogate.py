@@ -6,8 +6,14 @@ import snntorch
 import torch
 from spikingjelly.activation_based import neuron, surrogate
 
-from benchmarks.neuron.digits import seeded, snntorch_example, spikingjelly_example, summary, trained
 from benchmarks.harness import save
+from benchmarks.neuron.digits import (
+    seeded,
+    snntorch_example,
+    spikingjelly_example,
+    summary,
+    trained,
+)
 from crest_plugin.snntorch import conjoint
 from crest_plugin.spikingjelly import Conjoint
 

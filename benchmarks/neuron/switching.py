@@ -7,6 +7,7 @@ from spikingjelly.activation_based import neuron, surrogate
 from torch import nn
 
 import crest_plugin as crest
+from benchmarks.harness import save
 from benchmarks.neuron.digits import (
     batches,
     seeded,
@@ -15,7 +16,6 @@ from benchmarks.neuron.digits import (
     summary,
     trained,
 )
-from benchmarks.harness import save
 from crest_plugin.spikingjelly import FSNode
 
 

@@ -14,15 +14,9 @@ from pathlib import Path
 import torch
 
 import crest_plugin as crest
-from benchmarks.harness import machine, real_data, save
-from benchmarks.runs import remembered
-from crest_plugin.cli.allocator import keep_freed_memory
+from benchmarks.harness import best_device, keep_freed_memory, machine, real_data, save
+from benchmarks.runs import fitted, name_of, remembered, settings_of
 from crest_plugin.datasets import NCARS
-from crest_plugin.tasks.classification.scores import score
-from crest_plugin.tasks.frames import preprocess
-from crest_plugin.training.hardware import Hardware
-from crest_plugin.training.recipe import read_recipe
-from crest_plugin.workflows.fit import card_for, fit, parts
 
 BACKBONES = {
     "CSPDarknet-tiny": "cspdarknet-tiny",
@@ -30,18 +24,20 @@ BACKBONES = {
     "ShuffleNetV2": "shufflenetv2",
 }
 RULES = {
-    "LIF on T frames": [
-        "model.neuron=lif",
-        "model.frame_per_step=true",
-        "mestor.channels=[]",
-        "mestor.polarity_bins=5",
-    ],
-    "LIF on MESTOR": ["model.neuron=lif"],
-    "I-LIF": ["model.neuron=ilif"],
-    "FSN-BP": ["model.neuron=fsn-bp"],
-    "Conjoint": [],
-    "ReLU": ["model.neuron=relu"],
+    "LIF on T frames": {
+        "model.neuron": "lif",
+        "model.frame_per_step": True,
+        "mestor.channels": [],
+        "mestor.polarity_bins": 5,
+    },
+    "LIF on MESTOR": {"model.neuron": "lif"},
+    "I-LIF": {"model.neuron": "ilif"},
+    "FSN-BP": {"model.neuron": "fsn-bp"},
+    "Conjoint": {},
+    "ReLU": {"model.neuron": "relu"},
 }
+# The recipe's own, spelt out so that a run which several tables ask for is made once.
+USUAL = {"seed": 0, "model.neuron": "fsn", "model.steps": 5}
 
 
 def main(*experiments):
@@ -51,24 +47,23 @@ def main(*experiments):
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time, to fill a GPU")
     parser.add_argument("--keep", type=Path, default=Path("runs/paper"), help="finished runs")
     options = parser.parse_args()
-    schedule = [] if options.full else [f"epochs={options.epochs}", "schedule=one-cycle"]
-    recipes = {
-        (experiment, key): read_recipe("ncars-paper", [*schedule, *changes])
+    schedule = {} if options.full else {"epochs": options.epochs, "schedule": "one-cycle"}
+    runs = {
+        (experiment, key): USUAL | schedule | changes
         for experiment in experiments
         for key, changes in experiment.plan(options.full).items()
     }
-    distinct = {recipe.model_dump_json(): recipe for recipe in recipes.values()}
+    distinct = {name_of(changes): changes for changes in runs.values()}
     threads = max(1, torch.get_num_threads() // options.jobs)
     context = get_context("spawn")
     with ProcessPoolExecutor(options.jobs, context, start_worker, (threads,)) as pool:
         figures = pool.map(partial(remembered, measure, options.keep), distinct.values())
         finished = dict(zip(distinct, figures, strict=True))
     for experiment in experiments:
-        results = {
-            k: finished[r.model_dump_json()] for (e, k), r in recipes.items() if e is experiment
-        }
+        results = {key: finished[name_of(run)] for (e, key), run in runs.items() if e is experiment}
         name = Path(experiment.__file__).stem
-        command = f"paper.{name} " + ("--full" if options.full else f"--epochs {options.epochs}")
+        option = "--full" if options.full else f"--epochs {options.epochs}"
+        command = f"benchmarks.paper.{name} {option}"
         machines = sorted({run["machine"] for run in results.values()})
         save(name, command, " and ".join(machines), **experiment.tables(results))
 
@@ -78,47 +73,44 @@ def start_worker(threads):
     keep_freed_memory()
 
 
-def measure(recipe):
+def measure(changes):
     """Trains, and scores the last epoch's model on the test split."""
-    device = Hardware().device
-    dataset, test_set = (NCARS(real_data() / "n-cars", split) for split in ("train", "test"))
-    card = card_for(recipe, dataset)
-    training, validation = parts(recipe, card, dataset)
-    model, history = fit(recipe, card, training, validation)
-    test = preprocess(test_set, model.transform)
+    data, network = real_data() / "n-cars", settings_of(changes)["model"]
+    model = fitted("ncars-paper", changes, data)
+    scores = crest.evaluate(model, data, spiking=True)  # on the CPU, to spare a shared GPU
     figures = {
         "machine": f"{machine(gpu=True)} (torch {version('torch')})",
-        "history": history,
-        "test_samples": len(test),
+        "history": model.history,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        **score(model, test, on_spikes=True),  # on the CPU, which leaves a shared GPU to training
+        **scores,
     }
-    if recipe.model["neuron"] == "relu":
-        figures["converted"] = score(converted(model, training), test, on_spikes=True)
-    torch.manual_seed(recipe.seed)
+    if network["neuron"] == "relu":
+        figures["converted"] = crest.evaluate(converted(model), data, spiking=True)
+    torch.manual_seed(changes["seed"])
+    untrained = crest.create_model(**network, in_channels=model.transform.n_channels)
+    batch = [part.to(best_device()) for part in spread(model.transform, 256)]
     figures["gradients"] = {
-        "before": gradient_norms(card.build().to(device), training),
-        "after": gradient_norms(model.to(device), training),
+        "before": gradient_norms(untrained.to(best_device()), *batch),
+        "after": gradient_norms(model.to(best_device()), *batch),
     }
     return figures
 
 
-def converted(model, training):
-    """The ReLU network with FSNs in place, each α fitted to training samples."""
-    return crest.convert(model, spread(training, 512, model)[0])
+def converted(model):
+    """The ReLU network with FSNs in place, each α fitted to frames of the train folder."""
+    return crest.convert(model, spread(model.transform, 512)[0])
 
 
-def gradient_norms(model, training):
+def gradient_norms(model, frames, labels):
     """The norm of the loss's gradient for each convolution's weights, from input to output."""
-    frames, labels = spread(training, 256, model)
     weights = [m.weight for m in model.modules() if isinstance(m, torch.nn.Conv2d)]
     loss = torch.nn.functional.cross_entropy(model.train()(frames), labels)
     norms = torch.stack([part.double().norm() for part in torch.autograd.grad(loss, weights)])
     return [float(f"{norm:.4g}") for norm in norms.tolist()]
 
 
-def spread(samples, count, model):
-    """About ``count`` evenly spaced frames and their labels, on the model's device."""
-    rows = slice(None, None, max(1, len(samples) // count))
-    device = next(model.parameters()).device
-    return [torch.tensor(part[rows], device=device) for part in (samples.frames, samples.labels)]
+def spread(transform, count):
+    """About ``count`` evenly spaced frames of the train folder, and their labels."""
+    dataset = NCARS(real_data() / "n-cars", transform=transform)
+    rows = range(0, len(dataset), max(1, len(dataset) // count))
+    return torch.utils.data.default_collate([dataset[row] for row in rows])

@@ -6,7 +6,7 @@ from benchmarks.paper.runs import main
 
 
 def plan(full):
-    return {k: ["model.name=cspdarknet-tiny", f"model.steps={k}"] for k in (1, 2, 3, 4, 5, 6, 8)}
+    return {k: {"model.name": "cspdarknet-tiny", "model.steps": k} for k in (1, 2, 3, 4, 5, 6, 8)}
 
 
 def tables(results):

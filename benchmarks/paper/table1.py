@@ -20,7 +20,7 @@ PAPER = {
 
 def plan(full):
     return {
-        (title, seed): [f"model.name={name}", f"seed={seed}"]
+        (title, seed): {"model.name": name, "seed": seed}
         for title, name in BACKBONES.items()
         for seed in SEEDS
     }

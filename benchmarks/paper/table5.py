@@ -17,9 +17,9 @@ PAPER = {
 
 def plan(full):
     networks = list(PAPER) if full else ["DenseNet121-16", "DenseNet169-16"]
-    share = [] if full else ["training_share=0.25"]
+    share = {} if full else {"training_share": 0.25}
     return {
-        (rule, network): [f"model.name={network.lower()}", *share, *changes]
+        (rule, network): {"model.name": network.lower()} | share | changes
         for rule, changes in RULES.items()
         for network in networks
     }

@@ -5,10 +5,10 @@ import sys
 from benchmarks.paper.runs import BACKBONES, main
 
 INPUTS = {
-    "ST alone": ['mestor.channels=["ST"]'],
-    "S and T": ['mestor.channels=["S", "T"]'],
-    "MESTOR": [],
-    "Histogram": ["mestor.channels=[]", "mestor.polarity_bins=1"],
+    "ST alone": {"mestor.channels": ["ST"]},
+    "S and T": {"mestor.channels": ["S", "T"]},
+    "MESTOR": {},
+    "Histogram": {"mestor.channels": [], "mestor.polarity_bins": 1},
 }
 # Accuracy and firing rate of each backbone, in per cent.
 PAPER = {
@@ -20,7 +20,7 @@ PAPER = {
 
 def plan(full):
     return {
-        (kind, title): [f"model.name={name}", *changes]
+        (kind, title): {"model.name": name} | changes
         for title, name in BACKBONES.items()
         for kind, changes in INPUTS.items()
     }

@@ -1,40 +1,42 @@
 """What matters in the segmenter, from short runs that are scored on validation recordings."""
 
-from benchmarks.harness import percent_spread, save
+from benchmarks.harness import keep_freed_memory, percent_spread, save
 from benchmarks.runs import trained_and_scored
-from crest_plugin.cli.allocator import keep_freed_memory
 
-SHORT = [
-    "validation_samples=1",
-    "epochs=2",
-    "frozen_norm_epochs=1",
-    "batch_size=2",
-    "model.widths=[12,24,48,48]",
-]
-BASELINE = [
-    "model.name=perceptron",
-    "model.widths=[64,64]",
-    "model.neuron=relu",
-    "loss.gamma=0",
-    'features.axes=""',
-]
+SHORT = {
+    "validation_samples": 1,
+    "epochs": 2,
+    "frozen_norm_epochs": 1,
+    "batch_size": 2,
+    "model.widths": [12, 24, 48, 48],
+}
+BASELINE = {
+    "model.name": "perceptron",
+    "model.widths": [64, 64],
+    "model.neuron": "relu",
+    "loss.gamma": 0,
+    "features.axes": "",
+}
 # Changes to the recipe, and the number of seeds.
 ROWS = {
-    "STC, k = 3, τ = 5, γ = 2": ([], 3),
-    "STC, γ = 1": (["loss.gamma=1"], 3),
-    "Plain cross-entropy": (["loss.gamma=0"], 3),
-    "STC, k = 5": (["loss.k=5"], 1),
-    "STC, τ = 25": (["loss.tau=25"], 1),
-    "STC, k = 7, τ = 51": (["loss.k=7", "loss.tau=51"], 1),
-    "Without GDSCA": (["model.gdsca=false"], 1),
-    "ReLU": (["model.neuron=relu"], 1),
-    "The paper's input: x, y, t, p, no counts": (["features.counts=false", "features.axes=xyt"], 1),
+    "STC, k = 3, τ = 5, γ = 2": ({}, 3),
+    "STC, γ = 1": ({"loss.gamma": 1}, 3),
+    "Plain cross-entropy": ({"loss.gamma": 0}, 3),
+    "STC, k = 5": ({"loss.k": 5}, 1),
+    "STC, τ = 25": ({"loss.tau": 25}, 1),
+    "STC, k = 7, τ = 51": ({"loss.k": 7, "loss.tau": 51}, 1),
+    "Without GDSCA": ({"model.gdsca": False}, 1),
+    "ReLU": ({"model.neuron": "relu"}, 1),
+    "The paper's input: x, y, t, p, no counts": (
+        {"features.counts": False, "features.axes": "xyt"},
+        1,
+    ),
     "Count baseline": (BASELINE, 1),
 }
 
 
 def run(changes, seed=0):
-    return trained_and_scored("evuav", [*SHORT, *changes, f"seed={seed}"], "ev-uav", "val", False)
+    return trained_and_scored("evuav", SHORT | changes | {"seed": seed}, "ev-uav", "val", False)
 
 
 def row(title, changes, seeds):
@@ -48,4 +50,4 @@ def row(title, changes, seeds):
 if __name__ == "__main__":
     keep_freed_memory()
     rows = [row(title, *settings) for title, settings in ROWS.items()]
-    save("segmentation", where=run([])["machine"], ablation=rows)
+    save("segmentation", where=run({})["machine"], ablation=rows)

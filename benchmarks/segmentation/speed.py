@@ -9,11 +9,9 @@ import numpy as np
 import torch
 
 import crest_plugin as crest
-from benchmarks.harness import peak_megabytes, race, real_data, save
-from crest_plugin.cli.allocator import keep_freed_memory
+from benchmarks.harness import keep_freed_memory, peak_megabytes, race, real_data, save
 from crest_plugin.datasets import EVUAV
 from crest_plugin.metrics import EventScores
-from crest_plugin.tasks.segmentation.prediction import probabilities
 from crest_plugin.tasks.segmentation.sparse.convolution import SubmanifoldConv
 from crest_plugin.tasks.segmentation.sparse.sites import Sites, neighbourhood_sums
 from crest_plugin.tasks.segmentation.sparse.voxels import Voxels
@@ -111,11 +109,11 @@ def convolution_row(coords, stride, channels):
 
 def segmenting_rows():
     model, dataset = crest.load("evuav"), EVUAV(real_data() / "ev-uav", "val")
-    probabilities(model, dataset.events(0))
+    crest.predict(model, dataset[0][0])
     scores, sizes, seconds, scoring = EventScores(dataset.sensor_size), [], [], 0
     for (events, _), ids in zip(dataset, dataset.ids, strict=True):
         start = time.perf_counter()
-        found = probabilities(model, events)
+        found = crest.predict(model, events)["probability"]
         seconds.append(time.perf_counter() - start)
         scores.update(found, ids, events)
         scoring += time.perf_counter() - start - seconds[-1]

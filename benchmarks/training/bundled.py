@@ -5,13 +5,12 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.harness import real_data, save
+import torch
+
+import crest_plugin as crest
+from benchmarks.harness import keep_freed_memory, real_data, save
 from benchmarks.runs import trained_and_scored
 from benchmarks.segmentation.ablation import BASELINE
-from crest_plugin.cli.allocator import keep_freed_memory
-from crest_plugin.storage.model_file import BUNDLED, FILE_NAME
-from crest_plugin.training.hardware import Hardware
-from crest_plugin.workflows.evaluate import evaluate
 
 
 def event_scores(test):
@@ -34,9 +33,8 @@ def evuav_boxes(test, history, costs):
 
 
 def evuav(test, history, costs):
-    baseline = trained_and_scored(
-        "evuav", [*BASELINE, "epochs=6", "frozen_norm_epochs=5"], "ev-uav", "test", False
-    )
+    changes = BASELINE | {"epochs": 6, "frozen_norm_epochs": 5}
+    baseline = trained_and_scored("evuav", changes, "ev-uav", "test", False)
     rows = []
     for title, scores, epochs in [
         ("`evuav`", test, history),
@@ -45,6 +43,11 @@ def evuav(test, history, costs):
         own = {"Model": title, **event_scores(scores), "Validation IoU": epochs[-1]["val_iou"]}
         rows.append(own | (costs if scores is test else dict.fromkeys(costs, "")))
     return rows
+
+
+def have_equal_weights(model, other):
+    ours, theirs = model.state_dict(), other.state_dict()
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)
 
 
 TABLES = {
@@ -56,16 +59,17 @@ TABLES = {
 if __name__ == "__main__":
     keep_freed_memory()
     run = Path(sys.argv[1])
-    model = (run / FILE_NAME).read_bytes()
-    name = next((n for n in TABLES if (BUNDLED / f"{n}.safetensors").read_bytes() == model), None)
+    model = crest.load(run)
+    name = next((name for name in TABLES if have_equal_weights(model, crest.load(name))), None)
     if not name:
-        sys.exit(f"{run} did not train a bundled model; copy its model into {BUNDLED} first")
+        sys.exit(f"{run} did not train a bundled model; copy its model among those first")
     history, (data, table) = json.loads((run / "run.json").read_text())["history"], TABLES[name]
-    test = evaluate(name, real_data() / data, "test", True, Hardware("cpu"))
+    test = crest.evaluate(name, real_data() / data, spiking=True)
     costs = {
         "Energy (mJ)": test["energy_mj"],
         "Firing rate (%)": 100 * test["firing_rate"],
-        "File (MB)": len(model) / 1e6,
+        "File (MB)": (run / "model.safetensors").stat().st_size / 1e6,
         "Training (min)": history[-1]["seconds"] / 60,
     }
-    save(f"bundled_{table.__name__}", f"bundled runs/{name}", scores=table(test, history, costs))
+    command = f"benchmarks.training.bundled runs/{name}"
+    save(f"bundled_{table.__name__}", command, scores=table(test, history, costs))
