@@ -2,13 +2,14 @@
 
 import json
 import math
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import nn
 
-from crest_plugin.checks import called
+from crest_plugin.checks import called, whole_number
 from crest_plugin.errors import InputError
 from crest_plugin.mestor.transform import MESTOR
 from crest_plugin.models.feeding import Feeding
@@ -19,9 +20,11 @@ from crest_plugin.nn.fsn import FSN
 from crest_plugin.storage.transforms import built, described
 from crest_plugin.tasks.networks import arguments_of, is_ours, task_of
 from crest_plugin.tasks.segmentation.features import EventFeatures
+from crest_plugin.training.recipe import MOST_TIME_STEPS
 
 FORMAT_VERSION = 2
 KEY = "crest_plugin"
+_OWN_CHECKSUM = "card_checksum"
 
 
 class Neuron(BaseModel):
@@ -67,11 +70,13 @@ class Card(BaseModel):
     def as_metadata(self) -> dict[str, str]:
         """The card as a file carries it."""
         self.refuse_other_class_count()
-        return {KEY: json.dumps(self.model_dump(), default=str)}
+        description = json.loads(json.dumps(self.model_dump(), default=str))
+        return {KEY: json.dumps(description | {_OWN_CHECKSUM: _checksum_of(description)})}
 
     def model(self, network: nn.Module, transform: Transform | None = None) -> TrainedModel:
         """The model around ``network``, with ``transform`` in place of its own if one is given."""
         self.refuse_other_class_count()
+        self._refuse_other_feeding()
         own = self._transform()
         model = TrainedModel(network, self.task, transform or own, self.classes)
         if described(transform) in ([], self.transform) or self._has_users_step():
@@ -89,6 +94,13 @@ class Card(BaseModel):
             orientation_is_known=self.orientation_is_known,
         )
         return model
+
+    def _refuse_other_feeding(self) -> None:
+        feeding = self.feeding or Feeding()
+        whole_number("its feeding's repeats", feeding.repeats, 0, MOST_TIME_STEPS)
+        has_time = feeding.layout in ("time", "steps") or feeding.output_time_axis is not None
+        if is_ours(self.network.get("name")) and (has_time or feeding.repeats or feeding.flat):
+            raise InputError("its feeding does not suit its network; restore the file")
 
     def _transform(self) -> Transform | None:
         if self.features:
@@ -127,22 +139,18 @@ def card_of(model: TrainedModel) -> Card:
 
 def card_in(metadata: Mapping[str, str]) -> Card:
     """The card in a file's metadata, of any format up to today's."""
+    if KEY not in metadata:
+        raise InputError("it has no card, so it is not from crest.save, train or export")
     try:
-        description = json.loads(metadata[KEY])
-        version = description["format_version"]
-        is_newer = version > FORMAT_VERSION
-        if version == 1:
-            description = _from_format_1(description)
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError("it has no card, so it is not from crest.save, train or export") from error
-    if is_newer:
-        raise InputError(f"it has format {version}; upgrade crest_plugin to open it")
+        description = _upgraded(json.loads(metadata[KEY]))
+    except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"its card is damaged ({error!r}); restore the file") from error
     try:
         return Card(**description)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"]))
-        raise InputError(f"its card is damaged ({key}: {problem['msg'].lower()})") from error
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].lower()}"
+        raise InputError(f"its card is damaged ({cause}); restore the file") from error
 
 
 def neurons_of(network: nn.Module) -> dict[str, Neuron]:
@@ -173,15 +181,34 @@ def set_neurons(network: nn.Module, neurons: Mapping[str, Neuron]) -> None:
             neuron.alpha = saved.alpha
 
 
+def _upgraded(description: dict[str, Any]) -> dict[str, Any]:
+    """In today's format. Raises if it is newer, or is not as it was saved."""
+    version, checksum = description["format_version"], description.pop(_OWN_CHECKSUM, None)
+    if version > FORMAT_VERSION:
+        raise InputError(f"it has format {version}; upgrade crest_plugin to open it")
+    if checksum not in (None, _checksum_of(description)):
+        raise InputError(
+            "its card was damaged or edited, as its checksum shows; restore the file, and change "
+            "a model by crest.load and crest.save"
+        )
+    return _from_format_1(description) if version == 1 else description
+
+
+def _checksum_of(description: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(description, sort_keys=True).encode())
+
+
 def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
     """Those were our own networks, on data that was read by the rules of the time."""
-    task, dataset = task_of(description["network"]["name"]), description["dataset"].lower()
+    task = task_of(description["network"]["name"])
+    dataset = "".join(filter(str.isalnum, description["dataset"].lower()))
     added = {
         "task": task,
         "feeding": Feeding(channels_last=task != "segmentation"),
+        "data": {"filter_labels": False} if dataset in ("gen1", "1mpx") else {},
         "validation_split": task != "classification",
         "orientation_is_known": dataset != "folder",
     }
     if description["mestor"]:  # N-CARS's crops start at 0, so a user's are to be moved there
-        added["mestor"] = description["mestor"] | {"trim": dataset.replace("-", "") == "ncars"}
+        added["mestor"] = description["mestor"] | {"trim": dataset == "ncars"}
     return description | added

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
+from crest_plugin.datasets.foreign import AnyDataset
 from crest_plugin.datasets.splits import evenly, thin
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.inputs import device_of
@@ -23,8 +24,10 @@ from crest_plugin.models.trained import TrainedModel
 from crest_plugin.storage.model_file import FILE_NAME, checksum_of, save, serialised
 from crest_plugin.storage.transforms import described
 from crest_plugin.tasks.networks import arguments_of, task_of
-from crest_plugin.tasks.table import task_for, task_named
+from crest_plugin.tasks.table import task_named
 from crest_plugin.tasks.task import Subset, Task
+from crest_plugin.torch_internals import not_compiled
+from crest_plugin.training.fresh_norms import FreshNorms
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.lightning_module import Training
 from crest_plugin.training.loop import run_epochs
@@ -32,6 +35,7 @@ from crest_plugin.training.recipe import Recipe
 from crest_plugin.training.run_folder import RunFolder
 from crest_plugin.workflows import data
 from crest_plugin.workflows.assembly import assembled, transform_for
+from crest_plugin.workflows.own_transforms import as_the_model_reads, separated
 from crest_plugin.workflows.recipes import recipe_for
 from crest_plugin.workflows.sensors import refuse_unknown_orientation
 
@@ -43,11 +47,11 @@ _FORMAT_1_READING = {"orientation": "stored", "filter_labels": False}
 
 def fit(
     model: nn.Module | str | Mapping[str, Any] | None,
-    dataset: Any,
+    dataset: AnyDataset | str | PathLike[str],
     transform: Transform | None = None,
     *,
     recipe: Recipe | str | PathLike[str] | None = None,
-    validation: Any = None,
+    validation: AnyDataset | str | PathLike[str] | None = None,
     classes: Sequence[str] | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
@@ -91,7 +95,8 @@ def fit(
         chosen, source = recipe_for(recipe, model.get("name"), {**settings, "model": model}), None
     elif model is None or isinstance(model, nn.Module):
         keeps_model = model is None or isinstance(recipe, Recipe)
-        chosen, source = recipe_for(recipe, None, settings, keeps_model=keeps_model), model
+        chosen = recipe_for(recipe, None, settings, keeps_model=keeps_model)
+        source = None if model is None else not_compiled(model)
     else:
         raise InputError(f"the model must be a torch.nn.Module or a name, not {model!r:.60}")
     hardware = Hardware(accelerator, devices, nodes)
@@ -105,6 +110,7 @@ def fit(
             serialised(trained)  # so that what cannot be saved is refused before it is trained
             folder.admit(trained.origin.fingerprint or "", _digest(trained, source), overwrite)
         device = device_of(trained)
+        callbacks = [*callbacks] if is_format_1 else [FreshNorms(), *callbacks]
         with trained.fastest_layout():
             trained.history = run_epochs(training, hardware, folder, logger, callbacks, verbose)
         put_to_rest(trained.network)
@@ -127,8 +133,8 @@ class _Run:
         self,
         source: nn.Module | None,
         recipe: Recipe,
-        dataset: Any,
-        validation: Any,
+        dataset: AnyDataset | str | PathLike[str],
+        validation: AnyDataset | str | PathLike[str] | None,
         is_format_1: bool,
     ) -> None:
         self.source, self.recipe, self.is_format_1 = source, recipe, is_format_1
@@ -136,7 +142,7 @@ class _Run:
         recipe.refuse_all_but(task.settings, task.name)
         has_split = recipe.validation_split and not (is_format_1 and task.name == "classification")
         self.origin = Origin(recipe.dataset, recipe.data, recipe.validation_share, has_split)
-        if data.is_path(dataset):
+        if isinstance(dataset, str | PathLike):
             defaults = {"sensor_size": (recipe.mestor or recipe.features).get("sensor_size")}
             folder = data.Folder(
                 Path(dataset), defaults | (_FORMAT_1_READING if is_format_1 else {})
@@ -146,13 +152,15 @@ class _Run:
                 validation = folder.validation(task, self.origin)
             if is_format_1 and hasattr(dataset, "hints"):
                 self.origin = data.named_after(self.origin, dataset, task)
+            if is_format_1 and hasattr(dataset, "filter_labels"):
+                self.origin = replace(self.origin, options={"filter_labels": False} | recipe.data)
         elif recipe.data:
             raise InputError("[data] is for opening a folder, and this data set is open; omit it")
         else:
             self.origin = data.named_after(self.origin, dataset, task)
-        if data.is_path(validation):
+        if isinstance(validation, str | PathLike):
             validation = data.Folder(Path(validation), {}).split("test", task, self.origin)
-        bare, self.own_steps = data.separated(dataset)
+        bare, self.own_steps = separated(data.checked(dataset))
         self.dataset, self.validation = data.adopted(bare, task), validation
 
     def prepared(
@@ -181,7 +189,7 @@ class _Run:
     def _subsets(self, model: TrainedModel) -> tuple[Subset, Subset | None]:
         task, recipe, other = self.task, self.recipe, self.validation
         if other is not None:
-            other = data.adopted(data.as_the_model_reads(other, model.transform), task)
+            other = data.adopted(as_the_model_reads(data.checked(other), model.transform), task)
         (dataset, rows), validation = data.divided(
             self.dataset, other, task, recipe.validation_share
         )
@@ -194,7 +202,7 @@ class _Run:
         return Subset(dataset, rows), validation
 
 
-def _task(source: nn.Module | None, recipe: Recipe, dataset: Any) -> Task:
+def _task(source: nn.Module | None, recipe: Recipe, dataset: AnyDataset | str | PathLike[str]) -> Task:
     """What the model is for, or else the recipe, or else the labels."""
     if isinstance(source, TrainedModel):
         own: str | None = source.task
@@ -203,9 +211,9 @@ def _task(source: nn.Module | None, recipe: Recipe, dataset: Any) -> Task:
         own = task_of(arguments.get("name")) if arguments else None
     if own and recipe.task not in (None, own):
         raise InputError(f"the model is for {own}, and the recipe for {recipe.task}; change one")
-    if own or recipe.task or data.is_path(dataset):
+    if own or recipe.task or isinstance(dataset, str | PathLike):
         return task_named(own or recipe.task or "classification")
-    return task_for(*data.first_sample(data.separated(dataset)[0]))
+    return data.task_by_labels(dataset)
 
 
 def _with_study(transform: Transform | None, model: TrainedModel) -> Transform | None:
