@@ -1,7 +1,9 @@
+import ast
 import json
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,12 @@ from PIL import Image
 from typer.main import get_command
 
 import crest_plugin as crest
-from benchmarks.report import PAGES, refreshed
+import crest_plugin.datasets
+from benchmarks.report import PAGES, ROOT, refreshed
 from crest_plugin.cli.main import app
+from crest_plugin.storage.card import Card
+from crest_plugin.tasks import networks, table
+from crest_plugin.training.recipe import Augmentation, Recipe
 from tests.recordings import street, write_dat, write_evuav, write_gen1
 
 COMMANDS = {
@@ -40,11 +46,73 @@ SNIPPETS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _own_tables(monkeypatch):
+    """What a page registers or imports must not reach other tests."""
+    monkeypatch.setattr(networks, "_REGISTERED", {})
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    table.TASKS.pop("position", None)
+    sys.modules.pop("mine", None)
+
+
+@torch.no_grad()
+def check_five_calls(names):
+    model, test, scores = names["model"], names["test"], names["scores"]
+    frames = torch.from_numpy(np.stack([model.transform(events) for events, _ in test]))
+    predicted = model(frames).argmax(1).numpy()
+    assert scores["accuracy"] > 0.6  # chance is 0.25
+    assert scores["accuracy"] == pytest.approx(np.mean(predicted == test.targets), abs=0.03)
+    assert np.sum(scores["confusion"], axis=1).tolist() == [25] * 4
+    assert 0 < scores["firing_rate"] < 0.5
+    assert names["rows"]["class_id"].tolist() == [predicted[0]]
+
+
+def check_python_page(names):
+    check_five_calls(names)
+    assert names["bare"]["accuracy"] == pytest.approx(names["scores"]["accuracy"], abs=0.03)
+    assert len(Image.open("confusion.png").convert("L").getcolors()) > 10
+    logged = np.genfromtxt("logs/lightning_logs/version_0/metrics.csv", delimiter=",", names=True)
+    assert logged["loss"] == pytest.approx([epoch["loss"] for epoch in names["short"].history])
+    assert next(names["detector"].parameters()).grad.abs().sum() > 0
+    assert all(f"`{key}" in text_of("python.md") for key in names["scores"])
+
+
+def check_new_task(names):
+    places = np.array([place for _, place in names["samples"][250:]])
+    assert names["scores"]["error"] < np.abs(places - places.mean()).mean() / 2
+
+
+OUTCOMES = {
+    "README.md": check_five_calls,
+    "python.md": check_python_page,
+    "contributing.md": check_new_task,
+}
+
+
 @pytest.mark.filterwarnings("ignore:Few-spikes neurons keep no memory")
 @pytest.mark.parametrize("name", [name for name, snippets in SNIPPETS.items() if snippets])
 def test_snippets_run_in_order(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(SNIPPETS[name]), name, "exec"), {})
+    names = {"__name__": "page"}
+    exec(compile("\n".join(SNIPPETS[name]), name, "exec"), names)
+    if name in OUTCOMES:
+        OUTCOMES[name](names)
+
+
+def text_of(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def write_users_network(path):
+    """The imports and the function of the Python page's first example."""
+    statements = ast.parse(SNIPPETS["python.md"][0]).body
+    kinds = ast.Import | ast.ImportFrom | ast.FunctionDef
+    path.write_text("\n".join(ast.unparse(line) for line in statements if isinstance(line, kinds)))
+
+
+def loaded(model, arguments):
+    return crest.load(model, sys.modules["mine"].network if "--model" in arguments else None)
 
 
 def value_of(option, arguments):
@@ -73,20 +141,26 @@ def check_predict(arguments, printed):
 def check_train(arguments, printed):
     run = value_of("--out", arguments)
     (epoch,) = json.loads((run / "run.json").read_text())["history"]
-    model = crest.load(run)
+    model = loaded(run, arguments)
     assert epoch["loss"] > 0
     assert model.classes == CLASSES[value_of("--data", arguments).name]
     has_fsn = any(isinstance(module, crest.FSN) for module in model.modules())
     assert has_fsn == ("model.neuron=lif" not in arguments)
+    assert isinstance(model.network, torch.nn.Sequential) == ("--model" in arguments)
+    if "--init" in arguments:
+        start = crest.load(str(value_of("--init", arguments)))
+        weights = [next(network.parameters()).flatten() for network in (model, start)]
+        assert torch.cosine_similarity(*weights, dim=0) > 0.9
 
 
 def check_eval(arguments, printed):
-    data, lines = value_of("--data", arguments), printed.splitlines()
+    data, lines = value_of("--data", arguments), printed.split("\n\n")[0].splitlines()
     figures = dict(line.split(": ") for line in lines[1:])
     assert ("Estimated energy a sample" in figures) == ("--spiking" in arguments)
     if data.name == "n-cars":
         assert lines[0] == "16 samples of the test split"
-        assert figures["Accuracy"] == f"{accuracy_by_hand(crest.load(arguments[1]), data):.2%}"
+        model = loaded(arguments[1], arguments)
+        assert figures["Accuracy"] == f"{accuracy_by_hand(model, data):.2%}"
     elif data.name == "ev-uav":
         assert float(figures["IoU of events"]) > 0.85
     else:
@@ -128,6 +202,7 @@ def test_commands_run_in_order(name, crest_command, toy_ncars, tmp_path, monkeyp
         write_evuav(data / "ev-uav" / split / "a.npz", seed, span=400_000)
         write_gen1(data / "gen1" / split, "a", *street(seed, labels=2))
     write_dat(tmp_path / "recording.dat", crest.read_events(data / "ev-uav/test/a.npz"))
+    write_users_network(tmp_path / "mine.py")
     for arguments in COMMANDS[name]:
         for folder, real in {"path/to/NMNIST": "n-mnist", "path/to/pedro": "pedro"}.items():
             if folder in arguments:
@@ -140,8 +215,39 @@ def test_commands_run_in_order(name, crest_command, toy_ncars, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_tables_match_the_saved_results_and_links_lead_somewhere(page):
-    text = page.read_text(encoding="utf-8")
-    assert text == refreshed(page)
-    targets = re.findall(r"]\((?!https?:)([^)#]+)", text)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_tables_match_the_saved_results(page):
+    assert page.read_text(encoding="utf-8") == refreshed(page)
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
+
+
+def test_the_readmes_scores_are_those_of_the_pages_that_it_links_to():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| \[`[\w-]+`]\(docs/(\w+\.md).*\|.*?(\d+\.\d+)", readme)
+    assert len(rows) == 3
+    assert [score for page, score in rows if score not in text_of(page)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("api.md", [*crest.__all__, *crest.datasets.__all__, *crest.tasks.__all__]),
+        ("training.md", [*Recipe.model_fields, *Augmentation.model_fields]),
+        ("models.md", list(Card.model_fields)),
+    ],
+    ids=["names", "recipe", "card"],
+)
+def test_each_public_name_and_key_is_listed(name, keys):
+    assert [key for key in keys if not re.search(rf"`\[?{key}]?`", text_of(name))] == []
