@@ -3,26 +3,37 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch.utils.data import Subset
+from torch.utils.data import ConcatDataset, Subset
 
 from crest_plugin.checks import sides_of
 from crest_plugin.datasets.digests import digests_of_events
 from crest_plugin.datasets.events import EventDataset
+from crest_plugin.datasets.segments import SegmentDataset, checked_ids
 from crest_plugin.datasets.splits import evenly
 from crest_plugin.errors import InputError
+from crest_plugin.readers.dtype import as_events
 
 _TRIED = 32  # samples that stand for all
 _MOST_CLASSES = 10**5
 
 
+class AnyDataset(Protocol):
+    """Anything with a length whose samples are ``(events, label)``, such as a list."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
 class Foreign(EventDataset):
     """``targets`` are its labels as they come. Its samples may be frames already."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: AnyDataset) -> None:
         super().__init__("")
         self.original = dataset
         self.classes, self.names_its_classes = [], False
@@ -70,6 +81,7 @@ class Foreign(EventDataset):
         is_changed = stated(self.original, "target_transform") is not None
         names = [] if listed is None or is_changed else list(map(_text, listed))
         self.names_its_classes = len(set(names)) == len(names) >= count
+        self.numbers_its_classes = True
         self.classes = names if self.names_its_classes else [str(n) for n in range(count)]
 
     def _labels(self) -> list[Any]:
@@ -88,7 +100,7 @@ class Foreign(EventDataset):
 class ForeignClasses(Foreign):
     """A label is a class's number or its name."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: AnyDataset) -> None:
         super().__init__(dataset)
         labels = self.targets
         if all(isinstance(label, str) for label in labels):
@@ -113,46 +125,52 @@ class ForeignClasses(Foreign):
         return listed if listed and is_true else list(map(_single, super()._labels()))
 
 
-class ForeignSegments(Foreign):
+class ForeignSegments(Foreign, SegmentDataset):
     """A label is each event's target id, or 0 for background."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: AnyDataset) -> None:
         super().__init__(dataset)
-        self.classes = ["background", "target"]
-        self.ids = self.targets
-        self.targets = [(ids != 0).astype(np.int64) for ids in self.ids]
+        self.classes = SegmentDataset.classes
+        self.hold(self.targets)
         if not self.is_repeatable:
             raise InputError("the samples change from one reading to the next; use augment instead")
+
+    def events(self, index: int) -> np.ndarray:
+        """In our own type and in order of time, as the labels are."""
+        events = as_events(super().events(index), Path(self.source(index)))
+        return events.take(np.argsort(events["t"], kind="stable"))
 
     def _labels(self) -> list[Any]:
         labels = []
         for row in range(len(self.original)):
             events, label = sample_of(self.original, row)
-            ids = np.asarray(label)
-            if ids.shape != (len(events),) or (ids % 1).any() or (ids < 0).any():
-                raise InputError(
-                    f"sample {row} needs a whole number from 0 for each of its {len(events):,} "
-                    f"events, not {ids.dtype} {list(ids.shape)}"
-                )
-            labels.append(ids.astype(np.int32))
+            if not set("xytp") <= set(events.dtype.names or ()):
+                raise InputError(f"sample {row} needs events with x, y, t and p to be segmented")
+            ids = checked_ids(label, len(events), f"the label of sample {row}")
+            labels.append(ids[np.argsort(events["t"], kind="stable")])
         return labels
 
     def _labels_as_text(self) -> str:
-        return repr([int(labels.sum()) for labels in self.targets])
+        return SegmentDataset._labels_as_text(self)
 
 
-def sample_of(dataset: Any, index: int) -> tuple[np.ndarray, Any]:
+def sample_of(dataset: AnyDataset, index: int) -> tuple[np.ndarray, Any]:
     """A sample's events or frame, as an array, and its label."""
     sample = dataset[int(index)]
     if not isinstance(sample, tuple | list) or len(sample) != 2:
         raise InputError(f"sample {index} is no pair of events and label, as Tonic's samples are")
-    events = sample[0].to_dense().numpy(force=True) if torch.is_tensor(sample[0]) else sample[0]
+    events = as_array(sample[0])
     if not isinstance(events, np.ndarray):
         raise InputError(
             f"sample {index} starts with a {type(events).__name__}; give a structured array of "
             "events, or a frame"
         )
     return events.ravel() if events.dtype.names else events, sample[1]
+
+
+def as_array(sample: Any) -> Any:
+    """A tensor as NumPy's array, and anything else as it is."""
+    return sample.to_dense().numpy(force=True) if torch.is_tensor(sample) else sample
 
 
 def wrapped_sets(dataset: Any) -> Iterator[Any]:
@@ -164,8 +182,13 @@ def wrapped_sets(dataset: Any) -> Iterator[Any]:
 
 def stated(dataset: Any, name: str) -> Any:
     """The attribute of the data set or of one that it wraps, or None."""
-    found = (getattr(layer, name, None) for layer in wrapped_sets(dataset))
-    return next((attribute for attribute in found if attribute is not None), None)
+    for layer in wrapped_sets(dataset):
+        if (attribute := getattr(layer, name, None)) is not None:
+            return attribute
+        if isinstance(layer, ConcatDataset):  # whose parts must agree
+            found = [stated(part, name) for part in layer.datasets]
+            return found[0] if len(set(map(repr, found))) == 1 else None
+    return None
 
 
 def _listed_labels(dataset: Any) -> list[Any] | None:
@@ -173,7 +196,9 @@ def _listed_labels(dataset: Any) -> list[Any] | None:
         labels = _listed_labels(dataset.dataset)
         return labels and [labels[index] for index in dataset.indices]
     targets = getattr(dataset, "targets", None)
-    is_changed = getattr(dataset, "target_transform", None) or getattr(dataset, "transforms", None)
+    joint = getattr(dataset, "transforms", None)
+    is_joint = joint and type(joint).__name__ != "StandardTransform"  # torchvision's, of the two
+    is_changed = is_joint or getattr(dataset, "target_transform", None)
     if targets is None or is_changed or len(targets) != len(dataset):
         return None
     return list(map(_single, targets))

@@ -63,7 +63,10 @@ class Frames(Samples):
             return self._kept.index_select(0, indices)
         if isinstance(self._kept, frame_cache.CachedFrames):
             return torch.from_numpy(self._kept.array.take(pick.indices, axis=0))
-        frames = list(map(self.frame, pick.indices, map(np.random.default_rng, pick.seeds)))
+        if isinstance(self._kept, list):  # seeding would take longer than a small network's step
+            frames = [self._kept[index] for index in pick.indices.tolist()]
+        else:
+            frames = list(map(self.frame, pick.indices, map(np.random.default_rng, pick.seeds)))
         longest = max(map(len, frames))
         return torch.from_numpy(np.stack([padded(frame, longest) for frame in frames]))
 
@@ -103,7 +106,7 @@ class Frames(Samples):
         transform, shape = self.preprocessing.transform, self.preprocessing.shape
         size = len(self) * 4 * int(np.prod(shape or self.frame(0).shape))
         fits_gpu = device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 4
-        if isinstance(transform, MESTOR) and (files := self.files()):
+        if isinstance(transform, MESTOR) and (files := self.files()) and frame_cache.is_writable():
             on_disk = frame_cache.cached(self._each_frame(), files, self.dataset, transform)
             return torch.tensor(on_disk.array, device=device) if fits_gpu else on_disk
         if size > _KEPT_BYTES:

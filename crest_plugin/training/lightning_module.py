@@ -67,7 +67,11 @@ class Training(LightningModule):
     def training_step(self, indexed_batch: tuple[np.ndarray, Any]) -> Tensor:
         if not self._losses:  # so that dropout draws the same after a restart
             entropy = [self.recipe.seed, self.global_step, self.global_rank]
-            torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+            seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+            # torch.manual_seed takes milliseconds to queue a call for each unused kind of device.
+            torch.default_generator.manual_seed(seed)
+            if self.device.type == "cuda":
+                torch.cuda.manual_seed(seed)
         loss = self.objective.loss(indexed_batch[1], self._forward)
         self._losses.append(loss.detach())
         return loss
