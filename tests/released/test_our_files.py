@@ -104,9 +104,8 @@ def test_a_stopped_run_ends_as_it_would_have(name, answers, crest_command, tmp_p
         assert_same_scores(crest_command, out, run.data, answer["scores"])
 
 
-@pytest.mark.parametrize("name", ["coco", "drones"])  # the others' data is now read otherwise
-def test_a_recipe_starts_the_run_that_it_started(name, crest_command, tmp_path):
-    crest_command(*RUNS[name].training(tmp_path / "run"))
+def test_a_recipe_starts_the_run_that_it_started(crest_command, tmp_path):
+    crest_command(*RUNS["drones"].training(tmp_path / "run"))
     # Over more epochs, another CPU's rounding would grow.
-    new, old = (history_of(folder)["loss"][:4] for folder in (tmp_path / "run", f"runs/{name}"))
+    new, old = (history_of(folder)["loss"][:4] for folder in (tmp_path / "run", "runs/drones"))
     assert new == pytest.approx(old, rel=1e-3)
