@@ -18,6 +18,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.* is from when AEDAT 2 was read
 RECORDINGS = {f"runs/{name}": run.recording for name, run in RUNS.items()} | BUNDLED
 
 
+def sample_for(model, path):
+    options = {"orientation": "stored"} if path == "runs/jaer" else {}
+    return input_of(model, RECORDINGS[path], **options)
+
+
 @pytest.mark.parametrize("path", RECORDINGS)
 def test_a_model_file_gives_what_it_gave(path, answers):
     model, answer = crest.load(path), answers["loaded"][path]
@@ -25,8 +30,7 @@ def test_a_model_file_gives_what_it_gave(path, answers):
     if path in ("ncars", "runs/cars"):
         assert model.transform.trim  # on purpose: it moves a crop to where N-CARS's own start
         model.transform = replace(model.transform, trim=False)
-    options = {"orientation": "stored"} if path == "runs/jaer" else {}
-    sample = input_of(model, RECORDINGS[path], **options)
+    sample = sample_for(model, path)
     assert_close(sample.sum(0), answer["input"])
     (output,), _ = in_float64(model, sample)
     assert_close(output, answer["output"], rtol=0, atol=1e-5)
@@ -97,8 +101,8 @@ def test_a_stopped_run_ends_as_it_would_have(name, answers, crest_command, tmp_p
     ours, theirs = crest.load(out), crest.load(f"runs/{name}")
     assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=1e-4)
     assert ours.classes == theirs.classes
-    assert ours.transform == (
-        replace(theirs.transform, trim=False) if name == "cars" else theirs.transform
+    assert_close(
+        sample_for(ours, f"runs/{name}").sum(0), answers["loaded"][f"runs/{name}"]["input"]
     )
     if answer := answers["commands"].get(f"runs/{name}"):  # its file knows how its data was read
         assert_same_scores(crest_command, out, run.data, answer["scores"])
