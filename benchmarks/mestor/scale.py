@@ -4,10 +4,17 @@ import numpy as np
 
 import crest_plugin as crest
 from benchmarks.harness import real_data, save
-from benchmarks.runs import fitted
 from crest_plugin.datasets import NCARS
 
-EPOCHS, SIDE = 5, 64
+SIDE = 64
+# With fit's defaults and the convnet's, these are the ncars-quick recipe's, but for fewer epochs.
+SETTINGS = {
+    "augment": {"shift": 0.1, "zoom": 0.2, "degrees": 8, "flip": True},
+    "epochs": 5,
+    "validation_share": 0.2,
+    "accelerator": "cpu",
+    "verbose": False,
+}
 
 
 def typical(counts):
@@ -57,8 +64,7 @@ if __name__ == "__main__":
     for name, full_scale in FULL_SCALES.items():
         frames = [resized(scaled(frame, full_scale)) for frame in counts]
         samples = list(zip(frames, dataset.targets, strict=True))
-        changes = {"epochs": EPOCHS, "validation_share": 0.2}
-        history = fitted("ncars-quick", changes, samples, accelerator="cpu").history
+        history = crest.fit("convnet", samples, **SETTINGS).history
         left = np.mean([brightness_left(frame, full_scale) for frame in counts[::50]])
         rows.append(
             {
