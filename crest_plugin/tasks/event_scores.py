@@ -52,6 +52,8 @@ class EventScores(Metric):
             ids: ``[N]``, each event's target, or 0 for background.
             events: ``[N]``, with fields x, y and t (µs).
         """
+        if isinstance(probabilities, np.ndarray):  # torch refuses a column of predict's rows
+            probabilities = probabilities.copy()
         probabilities = torch.as_tensor(probabilities).detach().cpu().double().numpy()
         ids = torch.as_tensor(ids).cpu().long().numpy()
         if not probabilities.shape == ids.shape == events.shape:
