@@ -17,9 +17,9 @@ class Historian(Callback):
     augmenting and moving batches.
     """
 
-    def __init__(self, print_epochs: bool) -> None:
+    def __init__(self, print_epochs: bool, has_listeners: bool) -> None:
         self.history: History = []
-        self.print_epochs = print_epochs
+        self.print_epochs, self.has_listeners = print_epochs, has_listeners
 
     def on_train_start(self, *_: Any) -> None:
         self.started = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
@@ -36,10 +36,14 @@ class Historian(Callback):
 
     def on_train_epoch_end(self, trainer: Any, training: Any) -> None:
         epoch, loss = len(self.history) + 1, training.mean_loss()
-        if not math.isfinite(loss):
-            raise InputError(f"the loss is not finite in epoch {epoch}; lower learning_rate")
+        # No later loss would show that the very last step diverged.
+        weights = training.parameters() if epoch == trainer.max_epochs else ()
+        learnt = (weight for weight in weights if weight.requires_grad)
+        if not (math.isfinite(loss) and all(weight.isfinite().all() for weight in learnt)):
+            raise InputError(f"the loss or a weight is not finite in epoch {epoch}; lower learning_rate")
         scores = {"loss": loss, **training.validation_scores()}
-        training.log_dict(scores, prog_bar=True, logger=bool(trainer.loggers))
+        if self.has_listeners:  # a logger, a bar or a user's callback; it takes milliseconds
+            training.log_dict(scores, prog_bar=True, logger=bool(trainer.loggers))
         seconds = time.perf_counter() - self.started
         data_wait = self.waited / max(self.step_ended - self.epoch_started, 1e-9)
         self.history.append({"epoch": epoch, "seconds": seconds, **scores, "data_wait": data_wait})

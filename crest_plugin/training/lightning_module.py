@@ -64,6 +64,13 @@ class Training(LightningModule):
                 norm.eval()
             self._is_frozen, self._fastest_forward = True, None
 
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        if device.type == "cpu":  # where it is already, and where a small network notices the walk
+            return batch
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
     def training_step(self, indexed_batch: tuple[np.ndarray, Any]) -> Tensor:
         if not self._losses:  # so that dropout draws the same after a restart
             entropy = [self.recipe.seed, self.global_step, self.global_rank]

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
@@ -18,7 +19,7 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from crest_plugin.training.hardware import Hardware, repeatable
 from crest_plugin.training.history import Historian, History
 from crest_plugin.training.lightning_module import Training
-from crest_plugin.training.run_folder import RunFolder, SaveEachEpoch
+from crest_plugin.training.run_folder import CheckpointWriter, RunFolder, SaveEachEpoch
 from crest_plugin.training.shared_norm import SharedBatchNorm
 
 
@@ -32,13 +33,15 @@ def run_epochs(
 ) -> History:
     """Train, from the folder's checkpoint if it has accepted one, and give each epoch's figures."""
     on_terminal = sys.stdout.isatty()  # in a log, a bar would fill thousands of lines
-    historian = Historian(print_epochs=verbose and not on_terminal)
+    historian = Historian(
+        print_epochs=verbose and not on_terminal,
+        has_listeners=bool(logger or callbacks or (verbose and on_terminal)),
+    )
     callbacks = [historian, *callbacks]
     if verbose and on_terminal and not _has(callbacks, ProgressBar):
         callbacks.append(TQDMProgressBar(10))
-    plugins = _plugins(hardware, training.objective.is_static)
+    plugins = [*_plugins(hardware, training.objective.is_static), folder or CheckpointWriter()]
     if folder:
-        plugins.append(folder)
         callbacks.append(SaveEachEpoch(folder.checkpoint))
     checkpoint = folder.checkpoint if folder and folder.resumes else None
     with _quiet_lightning(), repeatable():
@@ -50,7 +53,8 @@ def run_epochs(
             precision=hardware.precision(training.recipe.precision),
             plugins=plugins,
             max_epochs=training.recipe.epochs,
-            default_root_dir=folder.path if folder else None,
+            # A folder of its own, since under SLURM it resumes from any hpc_ckpt_1.ckpt there.
+            default_root_dir=Path(folder.path if folder else ".", "lightning_logs"),
             logger=logger or False,
             callbacks=callbacks,
             enable_checkpointing=_has(callbacks, Checkpoint),
@@ -66,9 +70,8 @@ def run_epochs(
         try:
             trainer.fit(training.train(), ckpt_path=checkpoint, weights_only=True)
         except SIGTERMException as stop:  # which would end the process as a success
-            raise InterruptedError(
-                "stopped; the same command goes on from the last epoch"
-            ) from stop
+            remedy = "the same command goes on" if folder else "with out=, a run can go on"
+            raise InterruptedError(f"stopped; {remedy} from the last epoch") from stop
     return historian.history
 
 
