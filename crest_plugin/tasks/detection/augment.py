@@ -1,4 +1,9 @@
-"""Augmentation of a frame together with its boxes."""
+"""Augmentation of a frame together with its boxes.
+
+torchvision's transforms take 3 to 5 times as long for the same moves, have no mosaic, and would
+draw other views when an earlier checkpoint is resumed. Its functional ``affine`` could take our
+draws, but takes 1.5 times as long on a whole frame.
+"""
 
 import math
 from collections.abc import Callable
