@@ -77,14 +77,17 @@ def measure(changes):
     """Trains, and scores the last epoch's model on the test split."""
     data, network = real_data() / "n-cars", settings_of(changes)["model"]
     model = fitted("ncars-paper", changes, data)
-    scores = crest.evaluate(model, data, spiking=True)  # on the CPU, to spare a shared GPU
+    is_relu = network["neuron"] == "relu"
+    scores = crest.evaluate(model, data, spiking=not is_relu)  # on the CPU, to spare a shared GPU
     figures = {
         "machine": f"{machine(gpu=True)} (torch {version('torch')})",
         "history": model.history,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         **scores,
     }
-    if network["neuron"] == "relu":
+    if is_relu:
+        batches = torch.utils.data.DataLoader(NCARS(data, "test", model.transform), 64)
+        figures["energy_mj"] = crest.profile(model, batches).energy_mj
         figures["converted"] = crest.evaluate(converted(model), data, spiking=True)
     torch.manual_seed(changes["seed"])
     untrained = crest.create_model(**network, in_channels=model.transform.n_channels)
