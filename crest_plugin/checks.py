@@ -53,7 +53,7 @@ def sides_of(
     name: str, value: Any, form: str = "(W, H) or (W, H, P)", longest: int = 3
 ) -> tuple[int, ...]:
     """Return an image's size as a tuple of ints, or raise ``ValueError``."""
-    if np.ndim(value) != 1 or not 2 <= len(value) <= longest:
+    if np.array(value, object).ndim != 1 or not 2 <= len(value) <= longest:
         raise InputError(f"{name} must be {form}, not {value!r}")
     sides = tuple(whole_number(f"each side of {name}", side) for side in value)
     check_pixels(name, *sides[:2])

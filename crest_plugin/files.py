@@ -31,10 +31,19 @@ def atomic_path(path: Path) -> Iterator[Path]:
                 draft.replace(path)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    except Exception as error:
+        if not (lack := _lack_of_room(error)):
             raise
-        raise OSError(f"no room for {path} ({error.strerror}); free some space") from error
+        raise OSError(f"no room for {path} ({lack.strerror}); free some space") from error
+
+
+def _lack_of_room(error: BaseException | None) -> OSError | None:
+    """The full disk behind the error. A library may fail anew while it cleans up after one."""
+    while error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return error
+        error = None if error.__suppress_context__ else error.__context__
+    return None
 
 
 def remove_dead_drafts(folder: Path) -> None:

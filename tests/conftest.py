@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -17,6 +18,9 @@ hypothesis.settings.load_profile("seeded")
 def _isolated(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setenv("CREST_CACHE", str(tmp_path / "cache"))
+    on_sigterm = signal.getsignal(signal.SIGTERM)  # which a command takes over
+    yield
+    signal.signal(signal.SIGTERM, on_sigterm)
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -35,13 +39,16 @@ def real_data():
 
 @pytest.fixture
 def crest_command(monkeypatch, capsys):
-    """Runs the command in this process, and gives its standard output or its error line."""
+    """Runs the command in this process, and gives its standard output or its error line.
+
+    Its ``errors`` are what the last command wrote to standard error besides.
+    """
 
     def run(*arguments, fails=False):
         monkeypatch.setattr(sys, "argv", ["crest", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
-        output = capsys.readouterr().out
+        output, run.errors = capsys.readouterr()
         assert bool(stop.value.code) == fails, stop.value.code
         return stop.value.code if fails else output
 

@@ -6,7 +6,6 @@ Tensors on the meta device have no values, so any operation that needs one on th
 import torch
 
 import crest_plugin as crest
-from crest_plugin.tasks.detection.loss import yolo_loss
 
 
 def blank(*shape, dtype=torch.float32):
@@ -26,13 +25,9 @@ def test_stc():
 
 
 def test_the_detectors_loss():
-    grid = crest.create_model("yolo-convnet", levels=[4], coarsest=4).grid(
-        (8, 8), torch.device("meta")
-    )
+    criterion = crest.DetectionLoss(crest.create_model("yolo-convnet", levels=[4], coarsest=4))
     potentials = blank(2, 12, 7)
-    yolo_loss(
-        potentials, grid, blank(3, 6).detach(), blank(2, 8, 8).detach(), crest.STIoULoss()
-    ).backward()
+    criterion(potentials, blank(3, 6).detach(), blank(2, 3, 8, 8).detach()).backward()
     assert potentials.grad.shape == (2, 12, 7)
 
 

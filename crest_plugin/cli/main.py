@@ -41,7 +41,9 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(help="The picture. By default a new crest-demo*.png here.")
     ] = None,
-    samples: Annotated[int, typer.Option(min=16, help="Training samples to simulate.")] = 2400,
+    samples: Annotated[
+        int, typer.Option(min=16, max=10**5, help="Training samples to simulate.")
+    ] = 2400,
     epochs: Annotated[int, typer.Option(min=1)] = 8,
     overwrite: Overwrite = False,
 ) -> None:
@@ -49,12 +51,14 @@ def demo(
     from crest_plugin.cli.tables import print_comparison
     from crest_plugin.demo.comparison import compare
     from crest_plugin.demo.picture import choose_path, draw
+    from crest_plugin.files import reserved
 
     path = choose_path(out, overwrite)
-    print("These events are simulated: a 32x32 camera watches four shapes move amid noise.")
-    comparison = compare(samples, epochs)
-    print_comparison(comparison)
-    draw(comparison, path)
+    with reserved([path], [], overwrite):
+        print("These events are simulated: a 32x32 camera watches four shapes move amid noise.")
+        comparison = compare(samples, epochs)
+        print_comparison(comparison)
+        draw(comparison, path)
     print(f"Saved {path}")
 
 
@@ -199,9 +203,8 @@ def predict(
     trained = own_code.loaded(model, architecture, transform, accelerator)
     files = files_for(trained, out, draw=draw, boxes=boxes)
     recording = opened_for(trained, path, hints)
-    print(
-        run(trained, recording, Request(confidence, microseconds(window), files), size, overwrite)
-    )
+    request = Request(confidence, microseconds(window), files)
+    print(run(trained, recording, request, size, overwrite))
     if note := unit_note(recording):
         print(note)
     print(f"Saved {', '.join(map(str, files.values()))}")

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from crest_plugin.checks import one_of
 from crest_plugin.demo.comparison import FSN_RUN, Comparison
-from crest_plugin.files import atomic_path, refuse_existing
+from crest_plugin.files import atomic_path
 from crest_plugin.mestor.transform import CHANNEL_TITLES
 from crest_plugin.models.trained import TrainedModel
 
@@ -22,12 +22,12 @@ _SAMPLE, _RASTER_NEURONS = 2, 96
 def choose_path(asked: Path | None, overwrite: bool) -> Path:
     """Where the picture will go, checked before any training is spent."""
     if asked is None:
-        names = (Path(f"crest-demo-{n}.png" if n > 1 else "crest-demo.png") for n in count(1))
-        return next(path for path in names if overwrite or not path.exists())
+        path, numbers = Path("crest-demo.png"), count(2)
+        while path.exists() and not overwrite:
+            path = Path(f"crest-demo-{next(numbers)}.png")
+        return path
     formats = [f".{suffix}" for suffix in FigureCanvasBase.get_supported_filetypes()]
     one_of("the ending of --out", asked.suffix.lower(), formats)
-    if not overwrite:
-        refuse_existing([asked])
     return asked
 
 

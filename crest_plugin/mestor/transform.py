@@ -79,7 +79,7 @@ class MESTOR:
             settle("sensor_size", sides_of("sensor_size", self.sensor_size))
         if self.output_size is not None:
             size = self.output_size
-            sides = (size, size) if np.ndim(size) == 0 else size
+            sides = (size, size) if np.array(size, object).ndim == 0 else size
             settle("output_size", sides_of("output_size", sides, "(H, W) or one number", 2))
         if self.duration is not None:
             settle("duration", non_negative_number("duration", self.duration))

@@ -1,6 +1,7 @@
 """What a user may say about a recording's file."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -46,4 +47,5 @@ class Hints:
     @property
     def order(self) -> str:
         """``columns`` without separators."""
-        return re.sub(r"[\s,]", "", "".join(self.columns or "")).lower()
+        names = self.columns if isinstance(self.columns, Iterable) else ()
+        return re.sub(r"[\s,]", "", "".join(map(str, names))).lower()

@@ -60,6 +60,7 @@ class Card(BaseModel):
     trained_on: str | None = None
     digests: str = ""
     checksum: int | None = None
+    is_as_saved: bool = Field(default=True, exclude=True)  # as the card's own checksum shows
 
     def refuse_other_class_count(self) -> None:
         """Raise unless there is a name for each class of a network of ours."""
@@ -98,6 +99,8 @@ class Card(BaseModel):
     def _refuse_other_feeding(self) -> None:
         feeding = self.feeding or Feeding()
         whole_number("its feeding's repeats", feeding.repeats, 0, MOST_TIME_STEPS)
+        if feeding.most_steps and (feeding.most_steps,) != (self.frame_shape or ())[:1]:
+            raise InputError("its feeding does not suit its frames; restore the file")
         has_time = feeding.layout in ("time", "steps") or feeding.output_time_axis is not None
         if is_ours(self.network.get("name")) and (has_time or feeding.repeats or feeding.flat):
             raise InputError("its feeding does not suit its network; restore the file")
@@ -182,15 +185,11 @@ def set_neurons(network: nn.Module, neurons: Mapping[str, Neuron]) -> None:
 
 
 def _upgraded(description: dict[str, Any]) -> dict[str, Any]:
-    """In today's format. Raises if it is newer, or is not as it was saved."""
+    """In today's format. Raises if it is newer."""
     version, checksum = description["format_version"], description.pop(_OWN_CHECKSUM, None)
     if version > FORMAT_VERSION:
         raise InputError(f"it has format {version}; upgrade crest_plugin to open it")
-    if checksum not in (None, _checksum_of(description)):
-        raise InputError(
-            "its card was damaged or edited, as its checksum shows; restore the file, and change "
-            "a model by crest.load and crest.save"
-        )
+    description["is_as_saved"] = checksum in (None, _checksum_of(description))
     return _from_format_1(description) if version == 1 else description
 
 
@@ -209,6 +208,8 @@ def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
         "validation_split": task != "classification",
         "orientation_is_known": dataset != "folder",
     }
-    if description["mestor"]:  # N-CARS's crops start at 0, so a user's are to be moved there
-        added["mestor"] = description["mestor"] | {"trim": dataset == "ncars"}
+    # N-CARS's crops start at 0, so a user's are to be moved there. Others' may not have.
+    mestor = description["mestor"]
+    if mestor and not mestor.get("sensor_size") and dataset != "ncars":
+        added["mestor"] = mestor | {"trim": False}
     return description | added

@@ -90,6 +90,11 @@ def load(
         card, network = _from_onnx(file) if _is_onnx(file) else _from_safetensors(file, model)
         trained = card.model(network, transform).eval()
         refuse_unusable(trained)
+        if not card.is_as_saved:  # last, since the other checks can name the key
+            raise InputError(
+                "its card was damaged or edited, as its checksum shows; restore the file, and "
+                "change a model by crest.load and crest.save"
+            )
     except InputError as error:
         raise InputError(f"cannot load {file}: {error}") from error
     is_in_doubt = card.format_version == 1 and not card.orientation_is_known
@@ -145,7 +150,7 @@ def _from_safetensors(path: Path, architecture: Architecture | None) -> tuple[Ca
         if "not fully covered" in str(error):
             raise InputError("it is cut short, or has bytes appended; copy it again") from error
         raise InputError(
-            f"it is damaged or is not a model from crest.save or train ({error})"
+            f"it is damaged or is not a model from crest.save or train ({error}); restore the file"
         ) from error
     if card.checksum not in (None, checksum_of(weights)):
         raise InputError("its weights are damaged, since their checksum is wrong; restore the file")

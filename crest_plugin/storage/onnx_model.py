@@ -24,8 +24,12 @@ def with_checksum(content: bytes) -> bytes:
     """An ONNX file with one more entry of metadata. Protobuf merges messages that are joined."""
     import onnx
 
-    entry = onnx.StringStringEntryProto(key=_CHECKSUM_KEY, value=f"{zlib.crc32(content):08x}")
+    entry = onnx.StringStringEntryProto(key=_CHECKSUM_KEY, value=_checksum_of(content))
     return content + onnx.ModelProto(metadata_props=[entry]).SerializeToString()
+
+
+def _checksum_of(content: bytes) -> str:
+    return f"{zlib.crc32(content):08x}"
 
 
 class OnnxModel(nn.Module):
@@ -42,14 +46,16 @@ class OnnxModel(nn.Module):
         # Threads that spin between calls would take the cores from MESTOR and NMS.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         content = path.read_bytes()
+        checksum = _checksum_of(content[:-_TRAILER_BYTES])
+        if _CHECKSUM_KEY.encode() in content and not content.endswith(checksum.encode()):
+            raise InputError("it was damaged or edited, as its checksum shows; export it again")
         try:
             self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
             self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
         except Exception as error:  # its errors share no other base
-            raise InputError(f"it is damaged or is not a model in ONNX ({error})") from error
-        checksum = f"{zlib.crc32(content[:-_TRAILER_BYTES]):08x}"
-        if self.metadata.get(_CHECKSUM_KEY, checksum) != checksum:
-            raise InputError("it was damaged or edited, as its checksum shows; export it again")
+            raise InputError(
+                f"it is damaged or is not a model in ONNX ({error}); export it again"
+            ) from error
         self._input = self.session.get_inputs()[0]
 
     def forward(self, frames: Tensor) -> Any:

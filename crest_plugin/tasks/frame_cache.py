@@ -31,6 +31,13 @@ class CachedFrames:
         return CachedFrames, (self.path,)
 
 
+def is_writable() -> bool:
+    """Whether entries can be made, which they cannot for a user without a home folder."""
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK)
+
+
 def cached(frames: Iterator[np.ndarray], files: list[str], *settings: object) -> CachedFrames:
     """``frames``, one for each of ``files``. A sound entry spares making any of them."""
     remove_dead_drafts(cache_folder())

@@ -40,7 +40,9 @@ class Historian(Callback):
         weights = training.parameters() if epoch == trainer.max_epochs else ()
         learnt = (weight for weight in weights if weight.requires_grad)
         if not (math.isfinite(loss) and all(weight.isfinite().all() for weight in learnt)):
-            raise InputError(f"the loss or a weight is not finite in epoch {epoch}; lower learning_rate")
+            raise InputError(
+                f"the loss or a weight is not finite in epoch {epoch}; lower learning_rate"
+            )
         scores = {"loss": loss, **training.validation_scores()}
         if self.has_listeners:  # a logger, a bar or a user's callback; it takes milliseconds
             training.log_dict(scores, prog_bar=True, logger=bool(trainer.loggers))

@@ -6,11 +6,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from crest_plugin.errors import InputError
 
 BUNDLED = Path(__file__).parent / "recipes"
+MOST_TIME_STEPS = 1000
 _OF_SOME_TASKS = (
     "mestor",
     "features",
@@ -29,8 +30,8 @@ class Augmentation(_Table):
     """The arguments of the augmentations of each task."""
 
     shift: float = Field(default=0.0, ge=0, le=1)
-    zoom: float = Field(default=0.0, ge=0)
-    degrees: float = Field(default=0.0, ge=0)
+    zoom: float = Field(default=0.0, ge=0, le=100)
+    degrees: float = Field(default=0.0, ge=0, le=360)
     flip: bool = False
     turn: bool = False
     mosaic: float = Field(default=0.0, ge=0, le=1)
@@ -54,13 +55,13 @@ class Recipe(_Table):
     data: dict[str, Any] = {}
     model: dict[str, Any] = {"name": "convnet"}
     layout: Literal["batch", "time", "channels", "steps"] | None = None
-    time_steps: int | None = Field(default=None, ge=1, le=1000)
+    time_steps: int | None = Field(default=None, ge=1, le=MOST_TIME_STEPS)
     mestor: dict[str, Any] = {}
     transform: dict[str, Any] = {}
     features: dict[str, Any] = {}
     loss: dict[str, Any] = {}
     augment: Augmentation | None = None
-    epochs: int = Field(default=20, ge=1)
+    epochs: int = Field(default=20, ge=1, le=10**6)
     batch_size: int = Field(default=64, ge=2)
     learning_rate: float = Field(default=4e-3, gt=0)
     schedule: Literal["one-cycle", "step"] = "one-cycle"
@@ -70,11 +71,19 @@ class Recipe(_Table):
     validation_share: float = Field(default=0.1, ge=0, lt=1)
     validation_split: bool = True
     validation_samples: int = Field(default=2000, ge=1)
-    recall_weight: float = Field(default=1.0, gt=0)
+    recall_weight: float = Field(default=1.0, gt=0, le=1000)
     training_share: float = Field(default=1.0, gt=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool = False
+
+    @field_validator("data")
+    @classmethod
+    def _names_no_function(cls, data: dict[str, Any]) -> dict[str, Any]:
+        for key in ("transform", "target_transform", "transforms"):
+            if key in data and not callable(data[key]):
+                raise InputError(f"{key} would need a function; use [transform] or --transform")
+        return data
 
     def augmentation(self, kind: Any) -> Any:
         """The augmentation of this class that ``[augment]`` asks for, if any."""
@@ -113,9 +122,12 @@ def read_settings(name_or_path: str) -> dict[str, Any]:
             f"{name_or_path} is neither a file nor a bundled recipe ({', '.join(bundled)})"
         )
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    if not settings:
+        raise InputError(f"{path} has no settings; save it again, or name a bundled recipe")
+    return settings
 
 
 def checked_recipe(settings: dict[str, Any], source: str) -> Recipe:
@@ -129,7 +141,7 @@ def checked_recipe(settings: dict[str, Any], source: str) -> Recipe:
 
 def _explain(problem: Any) -> str:
     if problem["type"] != "extra_forbidden":
-        return problem["msg"].lower()
+        return problem["msg"].lower().removeprefix("value error, ")
     table = Augmentation if len(problem["loc"]) > 1 else Recipe
     return f"no such key (there are {', '.join(table.model_fields)})"
 

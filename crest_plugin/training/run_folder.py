@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import pickle
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,10 +21,24 @@ from crest_plugin.training.recipe import Recipe
 
 CHECKPOINT_VERSION = 2
 _KEY = "crest_plugin"
-_UNREADABLE = (zipfile.BadZipFile, pickle.UnpicklingError, EOFError, RuntimeError, KeyError)
 
 
-class RunFolder(TorchCheckpointIO):
+class CheckpointWriter(TorchCheckpointIO):
+    """Writes checkpoints whole or not at all, but for the one that SLURM's signal asks for.
+
+    That signal may come within a step, so a requeued run redoes the epoch instead.
+    """
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        if Path(path).name.startswith("hpc_ckpt_"):
+            return
+        content = io.BytesIO()  # torch would report a full disk as an error of its own
+        torch.save(checkpoint, content)
+        with atomic_path(Path(path)) as draft:
+            draft.write_bytes(content.getbuffer())
+
+
+class RunFolder(CheckpointWriter):
     """Lightning has only the first process write through this.
 
     Attributes:
@@ -80,12 +93,7 @@ class RunFolder(TorchCheckpointIO):
         }
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
-        if Path(path).name.startswith("hpc_ckpt_"):
-            return  # SLURM's signal may come within a step, so a requeued run redoes the epoch
-        content = io.BytesIO()  # torch would report a full disk as an error of its own
-        torch.save({**checkpoint, _KEY: self._run}, content)
-        with atomic_path(Path(path)) as draft:
-            draft.write_bytes(content.getbuffer())
+        super().save_checkpoint({**checkpoint, _KEY: self._run}, path)
         if Path(path) == self.checkpoint:
             # After the checkpoint, so that logs without one never stand in a restart's way.
             self._log(checkpoint["callbacks"]["Historian"]["history"])
@@ -138,14 +146,17 @@ class RunFolder(TorchCheckpointIO):
             with zipfile.ZipFile(self.checkpoint) as archive:
                 if archive.testzip():  # torch writes checksums, and does not check them
                     return "is damaged"
-            self._earlier = torch.load(self.checkpoint, "cpu", weights_only=True)[_KEY]
-        except (*_UNREADABLE, OSError, ValueError):
+            run = torch.load(self.checkpoint, "cpu", weights_only=True)[_KEY]
+            if run["format_version"] > CHECKPOINT_VERSION:
+                return "needs a newer crest_plugin"
+            earlier = Recipe(**run["recipe"])
+        except PermissionError:
+            raise
+        except Exception:  # a damaged archive or pickle may raise anything
             return "is damaged or is not from `crest train`"
-        if self._earlier["format_version"] > CHECKPOINT_VERSION:
-            return "needs a newer crest_plugin"
-        earlier = Recipe(**self._earlier["recipe"])
+        self._earlier = run
         changed = [key for key, setting in self.recipe if setting != getattr(earlier, key)]
-        if self._earlier["format_version"] == 1 and "data" in changed:
+        if run["format_version"] == 1 and "data" in changed:
             changed.remove("data")  # it had no such table, and a reader may now need an option
         return f"is of a run with another {', '.join(changed)}" if changed else None
 

@@ -112,16 +112,22 @@ def test_a_segmenter_from_training_to_trajectories(crest_command, evuav, tmp_pat
         ),
     ],
 )
-def test_two_processes_log_the_scores_of_all_validation_samples(
+def test_two_processes_train_as_one_and_score_all_validation_samples(
     crest_command, evuav, tmp_path, recipe, changes
 ):
-    changes = sets(
-        "epochs=2", "batch_size=6", "learning_rate=0.1", "frozen_norm_epochs=1", *changes
-    )
-    arguments = ["train", recipe, "--data", evuav, "--out", tmp_path / "run", *changes]
-    options = ["--accelerator=cpu", "--devices=2"]
+    # ReLU, since an FSN turns rounding differences into whole levels.
+    exact = ["model.neuron=relu", "precision=float32"]
+    changes = sets("batch_size=6", "frozen_norm_epochs=1", *exact, *changes)
+    arguments = ["train", recipe, "--data", evuav, "--accelerator=cpu", *changes]
+    options = ["--out", tmp_path / "run", "--devices=2"]
     subprocess.run([sys.executable, "-m", "crest_plugin", *arguments, *options], check=True)
-    last = json.loads((tmp_path / "run/run.json").read_text())["history"][-1]
+    crest_command(*arguments, "--out", tmp_path / "alone")
+    together, alone = (
+        json.loads((tmp_path / run / "run.json").read_text())["history"] for run in ("run", "alone")
+    )
+    losses = [[epoch["loss"] for epoch in history] for history in (together, alone)]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    last = together[-1]
     scores = json.loads(
         crest_command("eval", tmp_path / "run", "--data", evuav, "--split=val", "--json")
     )

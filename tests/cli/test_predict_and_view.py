@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,9 +15,7 @@ from PIL import Image
 import crest_plugin as crest
 from crest_plugin.readers import dat
 from crest_plugin.readers.box_arrays import BOX_DTYPE
-from crest_plugin.readers.recordings import open_recording
-from crest_plugin.tasks.row_files import table
-from crest_plugin.workflows.predict import Request, predict
+from crest_plugin.tasks.row_files import row_file
 from tests.recordings import as_events, noise, write_dat, write_evuav
 
 
@@ -28,7 +27,7 @@ def drone(tmp_path):
 
 def test_each_format_holds_the_same_boxes(crest_command, drone, tmp_path):
     for name in ("a.npy", "a.csv", "a.json"):
-        video = ["--draw", tmp_path / "a.mp4"] * (name == "a.npy")
+        video = ["--draw", tmp_path / "a.mp4"] if name == "a.npy" else []
         crest_command(
             "predict", "evuav-boxes", drone, "--out", tmp_path / name, "--confidence=0.05", *video
         )
@@ -57,7 +56,7 @@ def test_class_names_stay_text_in_csv(tmp_path):
     names = ['=HYPERLINK("x")', "-1+2", "car, red"]
     rows = np.zeros(3, BOX_DTYPE)
     rows["class_id"] = range(3)
-    with table(tmp_path / "a.csv", BOX_DTYPE, names) as write:
+    with row_file(tmp_path / "a.csv", BOX_DTYPE, names) as write:
         write(rows)
     with open(tmp_path / "a.csv") as file:
         assert [row["class"] for row in csv.DictReader(file)] == [f"'{names[0]}", "'-1+2", names[2]]
@@ -76,14 +75,58 @@ def test_a_classifier_takes_a_sample_whole_and_slides_over_a_longer_one(
     assert output.startswith("3 windows: cars 3")
 
 
-def test_memory_does_not_grow_with_the_recording(tmp_path, monkeypatch):
+@pytest.mark.parametrize("shift", [(100, 80), (1, 0), (0, 139)])
+def test_a_crop_gets_the_same_verdict_wherever_it_lay_on_the_sensor(crest_command, tmp_path, shift):
+    events, rows = noise(2000, (60, 40), 100_000), []
+    for number, (right, down) in enumerate([(0, 0), shift]):
+        events["x"] += right
+        events["y"] += down
+        out = tmp_path / f"{number}.npy"
+        crest_command("predict", "ncars", write_dat(tmp_path / "a.dat", events), "--out", out)
+        rows.append(np.load(out).tolist())
+    assert rows[0] == rows[1]
+    model = crest.load("ncars")
+    untrimmed = crest.predict(model, events, transform=replace(model.transform, trim=False))
+    assert untrimmed.tolist() != rows[0]
+
+
+def test_real_cars_are_cars_wherever_they_lay_on_the_sensor(real_data):
+    model, verdicts = crest.load("ncars"), []
+    for path in sorted((real_data / "n-cars/n-cars_train/cars").iterdir())[:20]:
+        events = crest.read_events(path)
+        events["x"] += 100
+        events["y"] += 80
+        verdicts += crest.predict(model, events)["class_id"].tolist()
+    assert verdicts.count(model.classes.index("cars")) >= 19
+
+
+@pytest.mark.parametrize("overhang", [1500, 30, 60_000])
+def test_a_classifiers_last_window_is_a_whole_one(overhang):
+    model, events = crest.load("ncars"), noise(9000, (60, 40), 300_000 + overhang)
+    events["t"][[0, -1]] = 0, 300_000 + overhang - 1
+    rows = crest.predict(model, events)
+    (whole,) = crest.predict(model, events[events["t"] >= 200_000 + overhang])
+    assert len(rows) == 4
+    assert rows[-1].tolist() == pytest.approx(whole.tolist(), abs=1e-5)
+
+
+def test_a_detectors_last_window_ends_with_the_recording(tmp_path):
+    write_evuav(tmp_path / "a.npz", 3, span=401_500)
+    last = crest.read_events(tmp_path / "a.npz")["t"].max()
+    boxes = crest.predict("evuav-boxes", tmp_path / "a.npz")
+    on_drone = boxes[abs(boxes["y"] - 75) < 1]
+    assert on_drone["t"].tolist() == [*range(50_000, 400_001, 50_000), last + 1]
+
+
+def test_memory_does_not_grow_with_the_recording(crest_command, tmp_path, monkeypatch):
     monkeypatch.setattr(dat, "CHUNK", 20_000)
-    monkeypatch.setattr("crest_plugin.prediction.frames.CHUNK", 20_000)
+    monkeypatch.setattr("crest_plugin.tasks.running.CHUNK", 20_000)
     model, peaks = crest.load("ncars"), []
+    monkeypatch.setattr("crest_plugin.cli.own_code.loaded", lambda *_: model)
     for seconds in (1, 4, 12):
         path = write_dat(tmp_path / "a.dat", noise(seconds * 200_000, (120, 100), seconds * 10**6))
         tracemalloc.start()
-        predict(model, open_recording(path), Request({"out": tmp_path / "a.npy"}))
+        crest_command("predict", "ncars", path, "--out", tmp_path / "a.npy", "--overwrite")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert len(np.load(tmp_path / "a.npy")) == 120
@@ -118,7 +161,7 @@ def test_no_event_gives_no_row(crest_command, tmp_path, model):
         ("ncars", [], {"t": 4, "class_id": 0}),
         ("evuav", [], {"x": 7, "y": 5, "t": 4, "label": 0}),
         # The detector is unsure of a lone event, so its own confidence would decide by a hair.
-        ("evuav-boxes", ["--confidence=0.3"], {"t": 50_000, "x": 7, "y": 5, "w": 1, "h": 1}),
+        ("evuav-boxes", ["--confidence=0.3"], {"t": 5, "x": 7, "y": 5, "w": 1, "h": 1}),
     ],
 )
 def test_one_event_gives_one_row(crest_command, tmp_path, model, options, row):
@@ -145,7 +188,7 @@ def test_ctrl_c_leaves_no_file(crest_command, drone, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("crest_plugin.workflows.predict.events_and_boxes", interrupt)
+    monkeypatch.setattr("crest_plugin.tasks.detection.prediction.events_and_boxes", interrupt)
     arguments = ["--out", tmp_path / "a.csv", "--draw", tmp_path / "a.gif"]
     crest_command("predict", "evuav-boxes", drone, *arguments, fails=True)
     assert list(tmp_path.iterdir()) == [drone]

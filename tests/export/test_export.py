@@ -242,4 +242,4 @@ def test_an_exported_detector_scores_and_predicts_as_the_original(crest_command,
         "eval", path, "--data", tmp_path, "--spiking", fails=True
     )
     path.write_bytes(path.read_bytes()[:999])
-    assert "a.onnx is damaged" in crest_command("eval", path, "--data", tmp_path, fails=True)
+    assert "a.onnx: it is damaged" in crest_command("eval", path, "--data", tmp_path, fails=True)

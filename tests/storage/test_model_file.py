@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,44 +10,73 @@ from torch.utils.data import default_collate
 
 import crest_plugin as crest
 from crest_plugin.datasets import NCARS
-from crest_plugin.storage.model_file import BUNDLED, Card, save
-from crest_plugin.training.hardware import Hardware
+from crest_plugin.export import export
+from crest_plugin.storage.model_file import BUNDLED
+from crest_plugin.tasks.networks import arguments_of
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.workflows.evaluate import evaluate
 
 SCORES_OF_FORMAT_1 = [0.1373641, -0.2273702, 0.1001029, -0.2423943]
-CARD = Card(
-    network={"name": "convnet", "widths": [4, 8], "learn_alpha": True, "num_classes": 2},
-    mestor={"sensor_size": None, "output_size": [16, 16], "n_time_bins": 3},
-    classes=["background", "cars"],
-    dataset="ncars",
-    validation_share=0.1,
-)
+NETWORK = {"name": "convnet", "widths": [4, 8], "learn_alpha": True, "num_classes": 2}
+
+
+def small_model():
+    transform = crest.MESTOR(None, 3, output_size=16)
+    network = crest.create_model(**NETWORK)
+    return crest.TrainedModel(network, "classification", transform, ["background", "cars"])
 
 
 def test_a_saved_model_comes_back_whole(tmp_path):
-    model, frames = CARD.build().to(memory_format=torch.channels_last), torch.rand(4, 3, 16, 16)
+    model, frames = small_model().to(memory_format=torch.channels_last), torch.rand(4, 3, 16, 16)
     model.head.neuron.log_gain.data.fill_(-1.0)
     model(frames)
-    save(model, CARD, tmp_path / "model.safetensors")
+    crest.save(model, tmp_path / "model.safetensors")
     loaded = crest.load(tmp_path)
     torch.testing.assert_close(loaded(frames), model.eval()(frames))
     assert loaded.transform == crest.MESTOR(None, 3, output_size=16)
-    assert loaded.classes == CARD.classes
+    assert loaded.classes == ["background", "cars"]
+
+
+@pytest.mark.parametrize(("write", "name"), [(crest.save, "b.safetensors"), (export, "b.onnx")])
+def test_what_is_changed_on_a_loaded_model_is_written(tmp_path, write, name):
+    crest.save(small_model(), tmp_path / "a.safetensors")
+    model = crest.load(tmp_path / "a.safetensors")
+    model.classes = ["road", "van"]
+    model.classes[1] = "lorry"
+    model.transform = replace(model.transform, n_time_bins=7, output_size=12)
+    model.prediction["period"] = 40_000
+    write(model, tmp_path / name)
+    loaded = crest.load(tmp_path / name)
+    assert (loaded.classes, loaded.prediction) == (["road", "lorry"], {"period": 40_000})
+    assert loaded.transform == crest.MESTOR(None, 7, output_size=12)
+    assert loaded(torch.rand(1, 3, 12, 12)).shape == (1, 2)
+
+    model.transform = replace(model.transform, polarity_bins=1)
+    with pytest.raises(ValueError, match="gives 5 channels, and the network takes 3"):
+        write(model, tmp_path / name)
+    with pytest.raises(ValueError, match="needs 2 class names"):
+        model.classes = ["road"]
+
+
+def test_a_detectors_changed_settings_are_saved(tmp_path):
+    model = crest.load("evuav-boxes")
+    model.nms_iou, model.prediction["confidence"] = 0.7, 0.125
+    crest.save(model, tmp_path / "a.safetensors")
+    loaded = crest.load(tmp_path / "a.safetensors")
+    assert (loaded.nms_iou, loaded.prediction["confidence"]) == (0.7, 0.125)
 
 
 def test_bad_model_files_are_explained(tmp_path):
     path = tmp_path / "model.safetensors"
     with pytest.raises(FileNotFoundError, match="no model"):
         crest.load(path)
-    save(CARD.build(), CARD, path)
+    crest.save(small_model(), path)
     path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(ValueError, match="damaged"):
+    with pytest.raises(ValueError, match="cut short"):
         crest.load(path)
     save_file({}, path)
-    with pytest.raises(ValueError, match="not a model from"):
+    with pytest.raises(ValueError, match="not from crest.save"):
         crest.load(path)
-    save_file({}, path, {"crest_plugin": json.dumps({"format_version": 2})})
+    save_file({}, path, {"crest_plugin": json.dumps({"format_version": 3})})
     with pytest.raises(ValueError, match="upgrade"):
         crest.load(path)
 
@@ -61,17 +91,17 @@ def test_a_run_folder_with_a_bundled_name_is_not_guessed_at(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ncars").mkdir()
     assert crest.load("ncars").classes == ["background", "cars"]
-    save(CARD.build(), CARD, tmp_path / "ncars/model.safetensors")
+    crest.save(small_model(), tmp_path / "ncars/model.safetensors")
     with pytest.raises(ValueError, match=r"write \./ncars"):
         crest.load("ncars")
-    assert crest.load("./ncars").card.network == CARD.network
+    assert arguments_of(crest.load("./ncars").network) == NETWORK
 
 
 @pytest.mark.parametrize("name", ["ncars", "evuav", "evuav-boxes"])
 def test_a_bundled_model_is_small_and_is_its_recipes(name):
     assert (BUNDLED / f"{name}.safetensors").stat().st_size <= 4_000_000
     model, recipe = crest.load(name), read_recipe(name)
-    assert model.card.network.items() >= recipe.model.items()
+    assert arguments_of(model.network).items() >= recipe.model.items()
     settings = recipe.mestor | recipe.features
     assert model.transform == type(model.transform)(model.transform.sensor_size, **settings)
 
@@ -81,7 +111,7 @@ def test_the_bundled_models_find_real_drones(real_data, tmp_path, name, key):
     table = np.load(real_data / "ev-uav/val/val_020.npz")["ev"]
     (tmp_path / "val").mkdir()
     np.savez(tmp_path / "val/a.npz", ev=table[table["t"] < (8000 if name == "evuav" else 1000)])
-    scores = evaluate(name, tmp_path, "val", True, Hardware("cpu"))
+    scores = crest.evaluate(name, tmp_path, spiking=True, split="val")
     assert min(scores[key], scores["pd"]) > 0.7
 
 

@@ -13,10 +13,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import crest_plugin as crest
-from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import read_recipe
-from crest_plugin.workflows.evaluate import evaluate
-from crest_plugin.workflows.fit import train
 
 SETTINGS = [
     *("batch_size=16", "mestor.output_size=16", "model.widths=[8,16]", "precision=float32"),
@@ -33,6 +30,7 @@ def note(event, details):
         os.write(2, f"<process {os.environ.get('LOCAL_RANK', 0)} writes>".encode())
 
 sys.addaudithook(note)
+os.write(2, f"<process {os.environ.get('LOCAL_RANK', 0)} starts>".encode())
 main()
 """
 
@@ -41,13 +39,17 @@ def arguments(data, out, settings):
     return ["train", "ncars-quick", "--data", data, "--out", out, *(f"--set={s}" for s in settings)]
 
 
+def train(recipe, data, out, **options):
+    return crest.fit(None, data, recipe=recipe, out=out, **options).history
+
+
 def figures(history):
     return [float(row[key]) for row in history for key in ("epoch", "loss", "val_accuracy")]
 
 
 def test_a_killed_run_ends_as_an_unbroken_one(toy_ncars, tmp_path, device):
     settings, out = [*SETTINGS, "epochs=40"], tmp_path / "run"
-    recipe, hardware = read_recipe("ncars-quick", settings), Hardware(device)
+    recipe = read_recipe("ncars-quick", settings)
     command = [sys.executable, "-m", "crest_plugin", *arguments(toy_ncars, out, settings)]
     with subprocess.Popen([*command, "--accelerator", device], stdout=subprocess.DEVNULL) as run:
         while not (out / "history.csv").exists() and run.poll() is None:
@@ -67,9 +69,9 @@ def test_a_killed_run_ends_as_an_unbroken_one(toy_ncars, tmp_path, device):
         train(recipe, toy_ncars, out)
     (tmp_path / "spare").rename(spare)
 
-    resumed = train(recipe, toy_ncars, out, hardware=hardware)
+    resumed = train(recipe, toy_ncars, out, accelerator=device)
     assert resumed[0]["seconds"] == float(done[0]["seconds"])  # so it did not start again
-    unbroken = train(recipe, toy_ncars, tmp_path / "unbroken", hardware=hardware)
+    unbroken = train(recipe, toy_ncars, tmp_path / "unbroken", accelerator=device)
     assert figures(resumed) == figures(unbroken)
     weights = [crest.load(folder).state_dict() for folder in (out, tmp_path / "unbroken")]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
@@ -107,19 +109,24 @@ def test_two_processes_train_as_one_and_only_one_writes(toy_ncars, tmp_path):
     script.write_text(WATCHED)
     command = [sys.executable, script, *arguments(toy_ncars, out, settings)]
     options = ["--accelerator", "cpu", "--devices", "2"]
-    run = subprocess.run([*command, *options], capture_output=True, text=True, timeout=300)
+    one_slurm_task = {**os.environ, "SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+    run = subprocess.run(
+        [*command, *options], capture_output=True, text=True, timeout=300, env=one_slurm_task
+    )
     assert run.returncode == 0, run.stderr
+    assert "<process 1 starts>" in run.stderr
     assert "<process 0 writes>" in run.stderr
     assert "<process 1 writes>" not in run.stderr
     assert run.stdout.count("Saved the model") == 1
 
-    cpu = Hardware("cpu")
-    alone = train(read_recipe("ncars-quick", settings), toy_ncars, tmp_path / "one", hardware=cpu)
+    alone = train(
+        read_recipe("ncars-quick", settings), toy_ncars, tmp_path / "one", accelerator="cpu"
+    )
     together = json.loads((out / "run.json").read_text())["history"]
     assert figures(together) == pytest.approx(figures(alone), rel=1e-4)
     weights = [crest.load(folder).state_dict() for folder in (out, tmp_path / "one")]
     torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)
-    scores = evaluate(str(out), toy_ncars, "val", False, cpu)
+    scores = crest.evaluate(out, toy_ncars, split="val")
     assert (scores["samples"], scores["accuracy"]) == (
         17,
         pytest.approx(together[-1]["val_accuracy"]),

@@ -8,7 +8,7 @@ from torchvision import models
 import crest_plugin as crest
 from crest_plugin.backbones import neurons
 from crest_plugin.backbones.shufflenet import _interleaved
-from crest_plugin.tasks.networks import BACKBONES
+from crest_plugin.backbones.table import BACKBONES
 
 FAMILIES = ("convnet", "cspdarknet-tiny", "densenet121-16", "shufflenetv2")
 

@@ -3,7 +3,6 @@ import torch
 
 import crest_plugin as crest
 from crest_plugin.tasks.detection.anchors import fit_anchors
-from crest_plugin.tasks.detection.loss import yolo_loss
 
 TABLE_2 = {"cspdarknet-tiny": 7.61e6, "densenet121-16": 3.01e6, "shufflenetv2": 1.79e6}
 
@@ -38,13 +37,14 @@ def test_potentials_that_minimise_the_loss_decode_to_the_true_boxes(device):
     model = crest.create_model("yolo-convnet", levels=[4, 8], coarsest=16)
     corners = [[0, 0, 5, 9], [30, 8, 60, 41], [10.5, 20, 19, 31.5]]
     targets = torch.tensor([[0, 1, *corners[0]], [0, 0, *corners[1]], [2, 1, *corners[2]]])
-    grid, maps = model.grid((41, 60), torch.device(device)), torch.zeros(3, 41, 60, device=device)
+    criterion, frames = crest.DetectionLoss(model), torch.zeros(3, 3, 41, 60, device=device)
+    grid = model.priors.grid((41, 60), frames.device)
     potentials = torch.zeros(3, len(grid.priors), 7, device=device, requires_grad=True)
     optimizer = torch.optim.Adam([potentials])
     for step in range(150):
         optimizer.zero_grad()
         optimizer.param_groups[0]["lr"] = 0.3 * 0.97**step
-        yolo_loss(potentials, grid, targets.to(device), maps, crest.STIoULoss()).backward()
+        criterion(potentials, targets.to(device), frames).backward()
         optimizer.step()
     found = [
         [image, int(box["class_id"]), box["x"], box["y"], box["x"] + box["w"], box["y"] + box["h"]]
@@ -52,7 +52,7 @@ def test_potentials_that_minimise_the_loss_decode_to_the_true_boxes(device):
         for box in sorted(boxes, key=lambda box: box["x"])
     ]
     torch.testing.assert_close(torch.tensor(found).float(), targets, atol=0.3, rtol=0)
-    assert yolo_loss(potentials, grid, targets[:0].to(device), maps, crest.STIoULoss()) > 0
+    assert criterion(potentials, targets[:0].to(device), frames) > 0
 
 
 def test_an_output_belongs_to_the_cell_whose_pixels_changed():
@@ -61,7 +61,7 @@ def test_an_output_belongs_to_the_cell_whose_pixels_changed():
     ).eval()
     frames = torch.zeros(2, 3, 90, 150)
     frames[1, :, 58:62, 22:26] = 1
-    priors = model.grid((90, 150), frames.device).priors
+    priors = model.priors.grid((90, 150), frames.device).priors
     change = model(frames).diff(dim=0)[0].abs().sum(1)
     centre = (change @ priors[:, :2]) / change.sum() * 4
     assert centre.tolist() == pytest.approx([24, 60], abs=5)
