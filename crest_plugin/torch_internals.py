@@ -95,6 +95,11 @@ def is_compiler_loaded() -> bool:
     return "torch._dynamo" in sys.modules
 
 
+def not_compiled(module: nn.Module) -> nn.Module:
+    """The module that ``torch.compile`` wrapped, or this one."""
+    return dict(module.named_children()).get("_orig_mod", module)
+
+
 def has_amx() -> bool:
     """Whether the CPU has the matrix units that make bfloat16 quick."""
     return torch.cpu._is_amx_tile_supported()

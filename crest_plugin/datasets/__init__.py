@@ -5,6 +5,7 @@ from crest_plugin.datasets.composed import ComposedStreets
 from crest_plugin.datasets.evuav import EVUAV, EVUAVBoxes
 from crest_plugin.datasets.folder import ClassFolders
 from crest_plugin.datasets.gen1 import Gen1
+from crest_plugin.datasets.labelled_folders import LabelledFolders
 from crest_plugin.datasets.moving_shapes import MovingShapes
 from crest_plugin.datasets.ncars import NCARS
 from crest_plugin.datasets.nerdd import NeRDD
@@ -17,6 +18,7 @@ __all__ = [
     "ComposedStreets",
     "EVUAVBoxes",
     "Gen1",
+    "LabelledFolders",
     "MovingShapes",
     "NeRDD",
 ]

@@ -20,7 +20,8 @@ class EventDataset(tonic.Dataset):
     """Labelled recordings. A subclass fills ``targets`` and defines ``events``."""
 
     classes: list[str]
-    names_its_classes = True  # rather than numbering them
+    names_its_classes = True  # rather than only numbering them
+    numbers_its_classes = False  # its labels came as numbers, and not as names that were sorted
     is_repeatable = True  # a sample is the same each time that it is read
     sensor_size: tuple[int, int, int] | None = None
     dtype = EVENT_DTYPE

@@ -7,13 +7,14 @@ import numpy as np
 
 from crest_plugin.checks import whole_number
 from crest_plugin.datasets.boxes import BoxDataset
-from crest_plugin.datasets.events import EventDataset, Transform
+from crest_plugin.datasets.events import Transform
 from crest_plugin.datasets.files import files_of_split
+from crest_plugin.datasets.segments import SegmentDataset
 from crest_plugin.readers.box_arrays import WINDOW, events_to_boxes
 from crest_plugin.readers.evuav import read_evuav
 
 
-class EVUAV(EventDataset):
+class EVUAV(SegmentDataset):
     """EV-UAV (Chen et al., ICCV 2025; not for commercial use). Nothing is downloaded.
 
     A sample is a whole recording of up to 8 s, in order of time and with ``t`` in µs. Its target
@@ -41,8 +42,8 @@ class EVUAV(EventDataset):
         super().__init__(root, transform, target_transform, transforms)
         self.data = files_of_split(root, split, "*.npz")
         recordings = [read_evuav(Path(path)) for path in self.data]
-        self._events, self.ids = map(list, zip(*recordings, strict=True))
-        self.targets = [(ids != 0).astype(np.int64) for ids in self.ids]
+        self._events, ids = map(list, zip(*recordings, strict=True))
+        self.hold(ids)
 
     def events(self, index: int) -> np.ndarray:
         return self._events[index].copy()
@@ -50,9 +51,6 @@ class EVUAV(EventDataset):
     def boxes(self, index: int) -> np.ndarray:
         """A recording's boxes: one for each drone in each 50 ms window, at that window's end."""
         return events_to_boxes(self._events[index], self.ids[index])
-
-    def _labels_as_text(self) -> str:
-        return repr([int(labels.sum()) for labels in self.targets])
 
 
 class EVUAVBoxes(BoxDataset):

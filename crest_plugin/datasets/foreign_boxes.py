@@ -8,7 +8,7 @@ import numpy as np
 
 from crest_plugin.datasets.boxes import BoxDataset
 from crest_plugin.datasets.durations import common_duration, timing_of
-from crest_plugin.datasets.foreign import Foreign, sample_of
+from crest_plugin.datasets.foreign import AnyDataset, Foreign, sample_of
 from crest_plugin.errors import InputError
 from crest_plugin.readers.box_arrays import boxes_from_corners, clipped, corners_of
 
@@ -16,7 +16,7 @@ from crest_plugin.readers.box_arrays import boxes_from_corners, clipped, corners
 class ForeignBoxes(Foreign, BoxDataset):  # type: ignore[override]
     """A label is in Prophesee's layout, or is torchvision's ``{"boxes": corners, "labels": …}``."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: AnyDataset) -> None:
         super().__init__(dataset)
         if not self.is_repeatable:
             raise InputError("the samples change from one reading to the next; use augment instead")

@@ -15,6 +15,7 @@ from crest_plugin.datasets.evuav import EVUAV, EVUAVBoxes
 from crest_plugin.datasets.files import SPLIT_NAMES, MissingSplitError
 from crest_plugin.datasets.folder import ClassFolders
 from crest_plugin.datasets.gen1 import Gen1
+from crest_plugin.datasets.labelled_folders import LabelledFolders
 from crest_plugin.datasets.ncars import NCARS
 from crest_plugin.datasets.nerdd import NeRDD
 from crest_plugin.errors import InputError
@@ -36,7 +37,7 @@ DATASETS: dict[str, dict[str, Factory]] = {
         "folder": BoxFolders,
         "composed": ComposedStreets,
     },
-    "segmentation": {"evuav": EVUAV},
+    "segmentation": {"evuav": EVUAV, "folder": LabelledFolders},
 }
 
 

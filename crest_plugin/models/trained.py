@@ -135,7 +135,7 @@ class TrainedModel(nn.Module):
         return self.network(*inputs, **options)
 
     def outputs(self, frames: Tensor, forward: Forward | None = None) -> Tensor:
-        """One output for each of ``frames`` ``[B, ...]``, from rest and averaged over time."""
+        """One output for each of ``frames`` ``[B, ...]``, from rest: counts of spikes, or means."""
         return self.feeding(self.network, frames, forward)
 
     def fastest_layout(self) -> AbstractContextManager[None]:

@@ -1,7 +1,7 @@
 """Tables of events among the arrays of NumPy's and HDF5's files."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -86,7 +86,18 @@ def open_arrays(
                 blocks = (_split(table[i : i + CHUNK]) for i in range(0, table.shape[0], CHUNK))
             yield from events_of(names, blocks, path, own, assumption)
 
-    return Recording(path, chunks, assumption=assumption)
+    def other_columns(wanted: Collection[str]) -> dict[str, np.ndarray]:
+        with opened(path) as arrays:
+            place, table = _the_table(arrays, path, hints)
+            groups = [dirname(place), place]  # the nearest comes last, and counts
+            beside = [name for group in groups for name in arrays if dirname(name) == group]
+            found = {basename(name).lower(): arrays[name] for name in beside if arrays[name].shape}
+            if not isinstance(table, dict) and table.dtype.names:
+                rows = table[:]
+                found |= {name.lower(): rows[name] for name in table.dtype.names}
+            return {name: np.array(found[name][:]) for name in wanted if name in found}
+
+    return Recording(path, chunks, assumption=assumption, other_columns=other_columns)
 
 
 def _the_table(arrays: Arrays, path: Path, hints: Hints) -> tuple[str, Any]:

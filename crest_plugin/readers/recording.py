@@ -1,6 +1,6 @@
 """An opened recording, and the errors of opening one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class Recording:
     chunks: Callable[[], Iterator[np.ndarray]]
     sensor_size: tuple[int, int] | None = None
     assumption: Assumption | None = None  # tables have one, which reading fills in
+    # Of these names in lower case, the columns that a table has, in the order of the events.
+    other_columns: Callable[[Collection[str]], dict[str, np.ndarray]] = lambda names: {}
 
     def __post_init__(self) -> None:
         if self.sensor_size:

@@ -1,7 +1,7 @@
 """Events as a table of text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -40,15 +40,22 @@ def open_text(path: Path, hints: Hints) -> Recording:
     names = [header[i] for i in kept]
     places = stated_places(names, path, hints)
     needed = [kept[place] for place in places.values()] if places else kept
-    dtype = np.dtype([(str(i), "f8" if i in needed else "U1") for i in range(len(cells))])
     hints, assumption = replace(hints, time_unit=hints.time_unit or unit_in(above)), Assumption()
 
+    def tables(numeric: Collection[int]) -> Iterator[np.ndarray]:
+        dtype = np.dtype([(str(i), "f8" if i in numeric else "U1") for i in range(len(cells))])
+        return _parsed(path, len(above), delimiter, dtype)
+
+    def other_columns(wanted: Collection[str]) -> dict[str, np.ndarray]:
+        found = {header[i].lower(): i for i in kept if header[i].lower() in wanted}
+        rows = np.concatenate(list(tables(found.values())))
+        return {name: rows[str(i)] for name, i in found.items()}
+
     def chunks() -> Iterator[np.ndarray]:
-        tables = _parsed(path, len(above), delimiter, dtype)
-        blocks = ([table[str(i)] for i in kept] for table in tables)
+        blocks = ([table[str(i)] for i in kept] for table in tables(needed))
         return events_of(names, blocks, path, hints, assumption)
 
-    return Recording(path, chunks, size_in(above), assumption)
+    return Recording(path, chunks, size_in(above), assumption, other_columns)
 
 
 def is_table(path: Path) -> bool:

@@ -1,27 +1,33 @@
 """Matching a data set's classes to a model's."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from crest_plugin.errors import InputError
 
+if TYPE_CHECKING:
+    from crest_plugin.datasets.events import EventDataset
 
-def class_numbers(dataset: Any, classes: list[str]) -> np.ndarray:
+
+def class_numbers(dataset: "EventDataset", classes: list[str]) -> np.ndarray:
     """For each of the data set's classes, its place among ``classes``.
 
     Names are matched. Where one side has only numbers for names, numbers are.
     """
-    unknown = [name for name in dataset.classes if name not in classes]
-    if not unknown:
-        return np.array([classes.index(name) for name in dataset.classes])
+    own = dataset.classes
+    unknown = [name for name in own if name not in classes]
+    if dataset.names_its_classes and not unknown:
+        return np.array([classes.index(name) for name in own])
+    # Names get their numbers by sorting, which a missing class would shift.
+    has_same_order = dataset.numbers_its_classes or len(own) == len(unknown) == len(classes)
     is_by_number = not dataset.names_its_classes or (
-        not dataset.data and all(name.isdecimal() for name in classes)
+        has_same_order and classes == numerals(len(classes))
     )
-    if is_by_number and len(dataset.classes) <= len(classes):
-        return np.arange(len(dataset.classes))
+    if is_by_number and len(own) <= len(classes):
+        return np.arange(len(own))
     raise InputError(
-        f"the data has the class {unknown[-1 if is_by_number else 0]!r}, but the model's are "
+        f"the data has the class {own[-1] if is_by_number else unknown[0]!r}, but the model's are "
         f"{', '.join(classes[:20])}; rename it, or fine-tune the model"
     )
 

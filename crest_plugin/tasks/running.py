@@ -26,7 +26,14 @@ def frame_of(model: TrainedModel, events: np.ndarray, end: int | None = None) ->
     """The frame of events from a reader, which get the fields that the model was trained on."""
     if fields := model.prediction.get("fields"):
         # Tonic's transforms tell sound by its lack of y, and compute in the fields' own types.
-        events = events[list(fields)].astype([(name, np.int64) for name in fields])
+        columns = {name: events[name].astype(np.int64) for name in fields}
+        if polarities := model.prediction.get("polarities"):
+            columns["p"] = np.take(polarities, columns["p"])
+        if model.prediction.get("is_in_seconds"):
+            columns["t"] = columns["t"] / 1e6
+        events = np.empty(len(events), [(name, columns[name].dtype) for name in fields])
+        for name in fields:
+            events[name] = columns[name]
     return model.preprocessing(events, end)
 
 

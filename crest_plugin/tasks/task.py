@@ -21,12 +21,13 @@ from crest_plugin.training.recipe import Recipe
 
 if TYPE_CHECKING:  # data sets import Tonic, which loading a model does not need
     from crest_plugin.datasets.events import EventDataset
+    from crest_plugin.datasets.foreign import AnyDataset
 
 
 class Subset(NamedTuple):
     """The samples ``rows`` of a data set."""
 
-    dataset: Any
+    dataset: "EventDataset"
     rows: np.ndarray
 
 
@@ -76,17 +77,17 @@ class Task:
         """Whether a data set with this sample is for this task."""
         raise NotImplementedError
 
-    def adopt(self, dataset: Any) -> "EventDataset":
+    def adopt(self, dataset: "AnyDataset") -> "EventDataset":
         """Anyone's data set of ``(events, label)``, as one of ours."""
         from crest_plugin.datasets.foreign import Foreign
 
         return Foreign(dataset)
 
-    def strata(self, dataset: Any) -> Sequence[int]:
+    def strata(self, dataset: "EventDataset") -> Sequence[int]:
         """Each sample's group. Validation holds out the same share of every group."""
         return [0] * len(dataset)
 
-    def transform_for(self, recipe: Recipe, dataset: Any) -> Transform:
+    def transform_for(self, recipe: Recipe, dataset: "EventDataset") -> Transform:
         """The transform of a recipe that names no other."""
         settings = dict(recipe.mestor)
         if "sensor_size" not in settings:
@@ -96,7 +97,7 @@ class Task:
         return called(MESTOR, "the recipe's [mestor]", **settings)
 
     def network_options(
-        self, options: dict[str, Any], model: TrainedModel, dataset: Any
+        self, options: dict[str, Any], model: TrainedModel, dataset: "EventDataset"
     ) -> dict[str, Any]:
         """What the data decides of a named network's arguments. ``model`` has no network yet."""
         decided = {"num_classes": len(model.classes)}
@@ -108,13 +109,13 @@ class Task:
         """The outputs of a user's last layer for so many classes, if they depend on them."""
         return None
 
-    def study(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
+    def study(self, model: TrainedModel, recipe: Recipe, dataset: "EventDataset") -> None:
         """Note in the model, which has no network yet, the shape and length of the samples."""
         from crest_plugin.tasks.survey import survey
 
         survey(model, dataset)
 
-    def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
+    def connect(self, model: TrainedModel, recipe: Recipe, dataset: "EventDataset") -> None:
         """Find out how the model's network takes its input, and refuse one that does not fit."""
         wire(model, recipe, dataset.events(0), self.output_rank)
 
@@ -122,6 +123,9 @@ class Task:
         """Do as ``study`` and ``connect`` for a bare module, from the start of one recording."""
         model.frame_shape = model.preprocessing(events).shape
         wire(model, Recipe(), events, self.output_rank)
+
+    def refuse_bare(self, model: TrainedModel) -> None:
+        """Raise ``InputError`` if a bare module lacks what only training can decide."""
 
     def check(self, model: TrainedModel) -> None:
         """Raise ``InputError`` if a model from a file lacks what prediction needs."""

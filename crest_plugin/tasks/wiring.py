@@ -1,6 +1,7 @@
 """Connecting a model's frames to its network."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor
 from crest_plugin.backbones.backbone import Backbone
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.inputs import device_of, evaluating
-from crest_plugin.models.feeding import Feeding, find_feeding
+from crest_plugin.models.feeding import Feeding
 from crest_plugin.models.preprocessing import Transform, mestor_in, steps_of
+from crest_plugin.models.probing import find_feeding, takes_longer_frames
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.training.recipe import Recipe
 
@@ -31,15 +33,19 @@ def wire(
 ) -> Tensor:
     """Set ``model.feeding``, and give the output ``[2, ...]`` for two copies of a sample."""
     frame = torch.from_numpy(model.preprocessing(events, end)).to(device_of(model))
+    frame = frame[: model.frame_shape[0]] if model.frame_shape else frame
     if not isinstance(model.network, Backbone):
         model.feeding = find_feeding(
-            model.network, frame, has_time(model), output_rank, recipe.layout, recipe.time_steps
+            model.network, frame, _has_time(model), output_rank, recipe.layout, recipe.time_steps
         )
     else:
         if recipe.layout or recipe.time_steps:
             raise InputError("layout and time_steps are for your own networks; set model.steps")
         model.feeding = Feeding("channels" if frame.ndim == 4 else "batch", channels_last=True)
         refuse_other_channels(model)
+    varies = model.prediction.get("length_varies")
+    if varies and not takes_longer_frames(model.feeding, model.network, frame):
+        model.feeding = replace(model.feeding, most_steps=len(frame))
     with evaluating(model), torch.no_grad():
         return model.outputs(torch.stack([frame, frame]))
 
@@ -72,11 +78,12 @@ def refuse_huge_frames(shape: tuple[int, ...]) -> None:
         )
 
 
-def has_time(model: TrainedModel) -> bool:
-    """Whether the first axis of the model's frames may be time."""
+def _has_time(model: TrainedModel) -> bool | None:
+    """Whether the first axis of the model's frames is time, or None if it may be."""
     names = [type(step).__name__ for step in steps_of(model.transform)]
-    is_still = mestor_in(model.transform) or "ToImage" in names
-    return not is_still or "Repeat" in names or len(model.frame_shape or ()) > 3
+    if "Repeat" in names or len(model.frame_shape or ()) > 3:
+        return True
+    return False if mestor_in(model.transform) or "ToImage" in names else None
 
 
 def folded_channels(shape: tuple[int, ...]) -> int:

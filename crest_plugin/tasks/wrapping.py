@@ -9,14 +9,15 @@ from crest_plugin.tasks.classes import numerals
 from crest_plugin.tasks.networks import arguments_of, is_ours, task_of
 from crest_plugin.tasks.table import task_named
 from crest_plugin.tasks.wiring import refuse_huge_frames, refuse_other_channels
+from crest_plugin.torch_internals import not_compiled
 
 
 def as_trained(model: nn.Module, task: str | None = None) -> TrainedModel:
     """The model itself, or a module with the ``.transform`` and ``.classes`` that it may have."""
-    if isinstance(model, TrainedModel):
-        return model
     if not isinstance(model, nn.Module):
         raise InputError(f"the model must be a torch.nn.Module, not a {type(model).__name__}")
+    if isinstance(model := not_compiled(model), TrainedModel):
+        return model
     arguments = arguments_of(model, verify=False) or {}
     task = task_of(arguments["name"]) if arguments else task or "classification"
     count = arguments.get("num_classes", 2 if is_ours(arguments.get("name")) else 0)

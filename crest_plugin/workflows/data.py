@@ -1,9 +1,7 @@
 """From what users hand over as data to data sets, and to their parts."""
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,19 +10,15 @@ from torch.utils import data
 
 from crest_plugin.datasets.events import EventDataset
 from crest_plugin.datasets.files import MissingSplitError
-from crest_plugin.datasets.foreign import sample_of, wrapped_sets
+from crest_plugin.datasets.foreign import AnyDataset, sample_of, wrapped_sets
 from crest_plugin.datasets.splits import evenly, hold_out
 from crest_plugin.datasets.table import name_of, open_dataset
 from crest_plugin.errors import InputError
 from crest_plugin.models.origin import Origin
-from crest_plugin.models.preprocessing import (
-    Transform,
-    composed,
-    is_events,
-    steps_of,
-    without_augmentation,
-)
+from crest_plugin.readers.hints import Hints
+from crest_plugin.tasks.table import task_for
 from crest_plugin.tasks.task import Subset, Task
+from crest_plugin.workflows.own_transforms import separated
 
 # Enough to show that two sets overlap. A file's digest is quick, and others need their events.
 _MOST_DIGESTS_OF_FILES, _MOST_DIGESTS_OF_SAMPLES = 50_000, 1000
@@ -36,12 +30,12 @@ class Folder(NamedTuple):
     root: Path
     defaults: Mapping[str, Any]
 
-    def split(self, name: str, task: Task, origin: Origin) -> Any:
+    def split(self, name: str, task: Task, origin: Origin) -> AnyDataset:
         """That split, opened as ``origin`` says."""
         arguments = (task.name, origin.options, self.defaults)
-        return open_dataset(origin.dataset, self.root, name, *arguments)
+        return checked(open_dataset(origin.dataset, self.root, name, *arguments))
 
-    def validation(self, task: Task, origin: Origin) -> Any:
+    def validation(self, task: Task, origin: Origin) -> AnyDataset | None:
         """The validation split, if there is one and it is to be used, or else None."""
         try:
             return self.split("val", task, origin) if origin.validation_split else None
@@ -49,13 +43,8 @@ class Folder(NamedTuple):
             return None
 
 
-def is_path(dataset: object) -> bool:
-    """Whether this names a folder or a file."""
-    return isinstance(dataset, str | PathLike)
-
-
-def first_sample(dataset: Any) -> tuple[np.ndarray, Any]:
-    """Of a data set that must have a length, an index and a sample."""
+def checked(dataset: AnyDataset) -> AnyDataset:
+    """The data set, which must have a length, an index and a sample."""
     if isinstance(dataset, data.DataLoader):
         raise InputError("give the data set itself, loader.dataset, rather than its DataLoader")
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
@@ -65,51 +54,33 @@ def first_sample(dataset: Any) -> tuple[np.ndarray, Any]:
         )
     if not len(dataset):
         raise InputError("the data set has no samples")
-    return sample_of(dataset, 0)
-
-
-def separated(dataset: Any) -> tuple[Any, list[Transform]]:
-    """The data set without its transform, and that transform's steps.
-
-    One that gives frames all the same, as a cache does, is left whole.
-    """
-    first_sample(dataset)
-    bare, steps = _without_transform(dataset)
-    events, _ = sample_of(bare, 0)
-    if is_events(events):
-        return bare, steps
+    events, _ = sample_of(dataset, 0)
     if events.ndim == 2 and events.shape[1] in (3, 4):
         raise InputError(
             f"a sample of {list(events.shape)} looks like events without names for its columns; "
             "tonic.io.make_structured_array(x, y, t, p) names them"
         )
-    layers = reversed(list(wrapped_sets(dataset)))
-    return dataset, [step for layer in layers for step in _own_steps(layer)]
+    return dataset
 
 
-def as_the_model_reads(dataset: Any, transform: Transform | None) -> Any:
-    """The data set, less a transform of its own with which the model's ``transform`` starts."""
-    bare, steps = separated(dataset)
-    kept = without_augmentation(composed(steps))
-    return bare if starts_with(steps_of(transform), steps_of(kept)) else dataset
+def task_by_labels(dataset: AnyDataset) -> Task:
+    """The task that the data set is labelled for."""
+    return task_for(*sample_of(separated(checked(dataset)).dataset, 0))
 
 
-def starts_with(steps: list[Transform], start: list[Transform]) -> bool:
-    """Whether these steps begin with the same as ``start``."""
-    return list(map(repr, steps[: len(start)])) == list(map(repr, start))
-
-
-def adopted(dataset: Any, task: Task) -> EventDataset:
+def adopted(dataset: AnyDataset, task: Task) -> EventDataset:
     """The data set as one of ours, which must be labelled for the task."""
-    events, label = first_sample(dataset)
-    is_ours = isinstance(dataset, EventDataset)
-    is_changed = is_ours and (dataset.transform or dataset.target_transform or dataset.transforms)
+    events, label = sample_of(dataset, 0)
     if not task.recognises(events, label):
         raise InputError(
             f"the data's labels, of type {type(label).__name__} and shape {list(np.shape(label))}, "
             f"are not for {task.name}; give other data or another model"
         )
-    return dataset if is_ours and not is_changed else task.adopt(dataset)
+    if isinstance(dataset, EventDataset):
+        changes = (dataset.transform, dataset.target_transform, dataset.transforms)
+        if not any(changes):
+            return dataset
+    return task.adopt(dataset)
 
 
 def divided(
@@ -140,33 +111,9 @@ def digests_of(dataset: EventDataset) -> list[str]:
     return dataset.sample_digests(evenly(np.arange(len(dataset)), most).tolist())
 
 
-def named_after(origin: Origin, dataset: Any, task: Task) -> Origin:
+def named_after(origin: Origin, dataset: AnyDataset, task: Task) -> Origin:
     """``origin`` with the name and the options that would open a folder like this data set's."""
     *_, innermost = wrapped_sets(dataset)
-    options = (
-        innermost.hints.given()
-        if isinstance(innermost, EventDataset) and hasattr(innermost, "hints")
-        else {}
-    )
+    hints = getattr(innermost, "hints", None)
+    options = hints.given() if isinstance(hints, Hints) else {}
     return replace(origin, dataset=name_of(innermost, task.name), options=options)
-
-
-def _without_transform(dataset: Any) -> tuple[Any, list[Transform]]:
-    if type(dataset) is data.Subset:
-        inner, steps = _without_transform(dataset.dataset)
-        return data.Subset(inner, dataset.indices), steps
-    steps = _own_steps(dataset)
-    if not steps or getattr(dataset, "transforms", None):  # those expect what it makes
-        return dataset, []
-    bare = copy(dataset)
-    bare.transform = None
-    try:
-        sample_of(bare, 0)
-    except TypeError:  # it calls its transform without asking whether it has one
-        bare.transform = np.asarray
-    return bare, steps
-
-
-def _own_steps(dataset: Any) -> list[Transform]:
-    transform = getattr(dataset, "__dict__", {}).get("transform")
-    return steps_of(transform) if callable(transform) else []

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from crest_plugin.checks import one_of
 from crest_plugin.datasets.events import EventDataset
+from crest_plugin.datasets.foreign import AnyDataset
 from crest_plugin.energy.profile import profile
 from crest_plugin.energy.report import Profile
 from crest_plugin.errors import InputError
@@ -20,13 +20,15 @@ from crest_plugin.inspection.inputs import device_of
 from crest_plugin.models.preprocessing import Transform, composed, without_augmentation
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.nn.fsn import FSN
+from crest_plugin.tasks.classes import numerals
 from crest_plugin.tasks.classification.scores import PICTURES, draw_confusion
-from crest_plugin.tasks.table import task_for, task_named
+from crest_plugin.tasks.table import task_named
 from crest_plugin.tasks.task import Subset, Task
 from crest_plugin.training.objective import Pick, Scoring
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.workflows import data
 from crest_plugin.workflows.inference import Model, inferring, model_to_use
+from crest_plugin.workflows.own_transforms import as_the_model_reads, separated
 from crest_plugin.workflows.sensors import refuse_unknown_orientation
 
 _CHANCE_OVERLAP = 0.01  # N-CARS itself holds a few samples twice
@@ -34,7 +36,7 @@ _CHANCE_OVERLAP = 0.01  # N-CARS itself holds a few samples twice
 
 def evaluate(
     model: Model,
-    dataset: Any,
+    dataset: AnyDataset | str | PathLike[str],
     spiking: bool = False,
     *,
     transform: Transform | None = None,
@@ -61,12 +63,11 @@ def evaluate(
         >>> crest.evaluate(model, test_set, spiking=True)["accuracy"]
     """
     one_of("--split", split, ("test", "val", "train"))
-    is_folder = data.is_path(dataset)
-    by_labels = None if is_folder else task_for(*data.first_sample(data.separated(dataset)[0])).name
+    by_labels = None if isinstance(dataset, str | PathLike) else data.task_by_labels(dataset).name
     trained = model_to_use(model, transform, by_labels)
     task = task_named(trained.task)
     _refuse_what_it_lacks(trained, task, spiking, protocol, draw)
-    if is_folder:
+    if isinstance(dataset, str | PathLike):
         subset = _split_of(trained, task, Path(dataset), split, options)
     elif options or split != "test":
         raise InputError(
@@ -74,8 +75,8 @@ def evaluate(
         )
     else:
         if trained.transform is None:
-            trained.transform = without_augmentation(composed(data.separated(dataset)[1]))
-        subset = data.whole(data.adopted(data.as_the_model_reads(dataset, trained.transform), task))
+            trained.transform = without_augmentation(composed(separated(dataset).steps))
+        subset = data.whole(data.adopted(as_the_model_reads(dataset, trained.transform), task))
         split = "train" if _was_trained_on(trained, subset.dataset) else "test"
     if not trained.is_connected:
         trained = _connected(trained, task, subset.dataset)
@@ -87,7 +88,7 @@ def evaluate(
 
 
 def _refuse_what_it_lacks(
-    model: TrainedModel, task: Task, spiking: bool, protocol: str | None, draw: Any
+    model: TrainedModel, task: Task, spiking: bool, protocol: str | None, draw: object
 ) -> None:
     if spiking and not any(isinstance(m, FSN) or is_host_neuron(m) for m in model.modules()):
         kind = "an exported network" if model.is_exported else "a ReLU network or the like"
@@ -99,7 +100,7 @@ def _refuse_what_it_lacks(
         if setting and option not in task.score_options:
             raise InputError(f"--{option} is for {owner}, and the model is for {task.name}")
     if draw:
-        one_of("the ending of --draw", Path(draw).suffix.lower(), PICTURES)
+        one_of("the ending of --draw", Path(str(draw)).suffix.lower(), PICTURES)
 
 
 def _split_of(
@@ -109,8 +110,8 @@ def _split_of(
     origin = replace(model.origin, options=model.origin.options | given)
     folder = data.Folder(root, {"sensor_size": model.sensor_size})
 
-    def opened(dataset: Any) -> EventDataset:
-        dataset = data.adopted(data.as_the_model_reads(dataset, model.transform), task)
+    def opened(found: AnyDataset) -> EventDataset:
+        dataset = data.adopted(as_the_model_reads(found, model.transform), task)
         refuse_unknown_orientation(model, dataset.data, origin.options.get("orientation"))
         return dataset
 
@@ -146,10 +147,11 @@ def _was_trained_on(model: TrainedModel, dataset: EventDataset) -> bool:
 
 def _connected(model: TrainedModel, task: Task, dataset: EventDataset) -> TrainedModel:
     """A bare module, with what ``fit`` would have found out about it."""
-    is_unnamed = all(name.isdecimal() for name in model.classes)
-    classes = dataset.classes if is_unnamed and len(dataset.classes) >= len(model.classes) else None
-    transform = model.transform
-    connected = TrainedModel(model.network, model.task, transform, classes or model.classes)
+    task.refuse_bare(model)
+    classes = model.classes
+    if classes == numerals(len(classes)) and len(dataset.classes) >= len(classes):
+        classes = dataset.classes
+    connected = TrainedModel(model.network, model.task, model.transform, classes)
     task.study(connected, Recipe(), dataset)
     task.connect(connected, Recipe(), dataset)
     return connected
@@ -170,9 +172,8 @@ def _scores(model: TrainedModel, scoring: Scoring, spiking: bool) -> dict[str, A
 
     results = []
     with inferring(model):
-        for indices in np.split(
-            np.arange(count), range(scoring.batch_size, count, scoring.batch_size)
-        ):
+        for start in range(0, count, scoring.batch_size):
+            indices = np.arange(start, min(start + scoring.batch_size, count))
             results += scoring.results(scoring.samples.batch(Pick.of(indices)), output)
     scores = scoring.scores(results)
     if reports:
@@ -191,6 +192,6 @@ class _WholePass(nn.Module):
         self.network = model.network
         vars(self).update(model=model, training=False)
 
-    def forward(self, inputs: Tensor) -> torch.Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
         model: TrainedModel = vars(self)["model"]
         return task_named(model.task).output(model, inputs)

@@ -16,7 +16,7 @@ from crest_plugin.datasets.splits import evenly
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.inputs import device_of, evaluating
 from crest_plugin.mestor.transform import MESTOR
-from crest_plugin.models.feeding import put_to_rest
+from crest_plugin.models.feeding import Feeding, put_to_rest
 from crest_plugin.models.preprocessing import Transform, composed, mestor_in, steps_of
 from crest_plugin.models.resizing import Resizable, resize
 from crest_plugin.models.trained import TrainedModel
@@ -24,6 +24,7 @@ from crest_plugin.storage.card import neurons_of, set_neurons
 from crest_plugin.tasks.networks import arguments_of, create_model, is_ours, outline
 from crest_plugin.tasks.segmentation.features import EventFeatures
 from crest_plugin.tasks.task import Task
+from crest_plugin.tasks.wiring import folded_channels
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.workflows.sensors import at_sensor_size
 
@@ -59,7 +60,8 @@ def give_network(
     changes = recipe.model if "model" in recipe.model_fields_set else {}
     # Labels that are only numbers may be the old classes or others, and the old head suits either.
     is_numbered_alike = not dataset.names_its_classes and len(model.classes) == len(old.classes)
-    keeps_head = model.classes == old.classes or is_numbered_alike
+    head_width = task.head_width(len(model.classes))
+    keeps_head = model.classes == old.classes or is_numbered_alike or head_width is None
     arguments = arguments_of(old.network) or {}
     if is_ours(arguments.get("name")):
         options = {key: arguments[key] for key in arguments if keeps_head or key != "anchors"}
@@ -73,7 +75,16 @@ def give_network(
     model.network, model.resized = copy_with(old.network, {}), list(old.resized)
     if keeps_head and "anchors" in old.prediction:
         model.prediction["anchors"] = old.prediction["anchors"]
-    _resize_ends(model, old, None if keeps_head else task.head_width(len(model.classes)))
+    names = _layers_in_order(old)
+    if names and (old.frame_shape != model.frame_shape or old.transform != model.transform):
+        _fit_first_layer(model, old, names[0])
+    if names and head_width and not keeps_head:
+        last = model.network.get_submodule(names[-1])
+        outputs, inputs = last.get_parameter("weight").shape[:2]
+        # Several outputs may vote for each class.
+        votes = outputs // (task.head_width(len(old.classes)) or outputs) if old.classes else 1
+        resize(last, head_width * max(votes, 1), inputs)
+        model.resized.append(names[-1])
 
 
 def _is_from(dataset: EventDataset, size: tuple[int, int]) -> bool:
@@ -138,30 +149,25 @@ def _channel_names(transform: Transform | None) -> list[str]:
     return getattr(mestor_in(transform) or transform, "channel_names", [])
 
 
-def _resize_ends(model: TrainedModel, old: TrainedModel, head_width: int | None) -> None:
-    """Fit the first and the last layer of a user's network to other frames and classes."""
-    before, after = old.frame_shape or (), model.frame_shape or ()
-    has_other_input = before[-3:-2] != after[-3:-2] or old.transform != model.transform
-    if not (head_width or has_other_input) or not (names := _layers_in_order(old)):
+def _fit_first_layer(model: TrainedModel, old: TrainedModel, name: str) -> None:
+    """Give the first layer of a user's network the new frames' channels, if it took the old's."""
+    layer = model.network.get_submodule(name)
+    trained, channels = layer.get_parameter("weight"), _channels(model, old.feeding)
+    if not channels or trained.shape[1] != _channels(old, old.feeding):
         return
-    first, last = (model.network.get_submodule(name) for name in (names[0], names[-1]))
-    trained = first.get_parameter("weight")
-    channels = _channels(old, before), _channels(model, after)
-    if has_other_input and trained.shape[1] == channels[0] and channels[1]:
-        resize_first = trained.shape[1] != channels[1]
-        if resize_first:
-            bias = getattr(first, "bias", None)
-            resize(first, len(trained), channels[1])
-            first.register_parameter("bias", bias)
-            model.resized.append(names[0])
-        weight = first.get_parameter("weight")
-        weight.data = _for_new_channels(trained.data, weight.data, old.transform, model.transform)
-    if head_width:
-        resize(last, head_width, last.get_parameter("weight").shape[1])
-        model.resized.append(names[-1])
+    if trained.shape[1] != channels:
+        bias = getattr(layer, "bias", None)
+        resize(layer, len(trained), channels)
+        layer.register_parameter("bias", bias)
+        model.resized.append(name)
+    weight = layer.get_parameter("weight")
+    weight.data = _for_new_channels(trained.data, weight.data, old.transform, model.transform)
 
 
-def _channels(model: TrainedModel, shape: tuple[int, ...]) -> int | None:
+def _channels(model: TrainedModel, feeding: Feeding) -> int | None:
+    shape = model.frame_shape or ()
+    if len(shape) == 4 and feeding.layout == "channels":
+        return folded_channels(shape)
     return shape[-3] if len(shape) > 2 else getattr(model.transform, "n_channels", None)
 
 

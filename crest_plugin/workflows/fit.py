@@ -202,7 +202,9 @@ class _Run:
         return Subset(dataset, rows), validation
 
 
-def _task(source: nn.Module | None, recipe: Recipe, dataset: AnyDataset | str | PathLike[str]) -> Task:
+def _task(
+    source: nn.Module | None, recipe: Recipe, dataset: AnyDataset | str | PathLike[str]
+) -> Task:
     """What the model is for, or else the recipe, or else the labels."""
     if isinstance(source, TrainedModel):
         own: str | None = source.task

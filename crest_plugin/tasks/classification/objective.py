@@ -51,7 +51,7 @@ def labels_of(subset: Subset, classes: list[str]) -> np.ndarray:
 def objective(
     model: TrainedModel, subset: Subset, recipe: Recipe, transform: Transform | None
 ) -> Objective:
-    """Cross-entropy of the scores, which are averaged over time."""
+    """Cross-entropy of the scores, which are spike counts or means over time."""
     if len(set(subset.dataset.targets)) < 2:
         only = subset.dataset.classes[subset.dataset.targets[0]]
         raise InputError(

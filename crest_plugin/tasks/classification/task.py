@@ -23,6 +23,7 @@ from crest_plugin.training.recipe import Recipe, settings_of
 
 if TYPE_CHECKING:
     from crest_plugin.datasets.events import EventDataset
+    from crest_plugin.datasets.foreign import AnyDataset
 
 
 class Classification(Task):
@@ -44,18 +45,18 @@ class Classification(Task):
         is_whole = array.dtype.kind == "f" and not (array % 1).any()
         return array.size == 1 and (array.dtype.kind in "iubUS" or is_whole)
 
-    def adopt(self, dataset: Any) -> "EventDataset":
+    def adopt(self, dataset: "AnyDataset") -> "EventDataset":
         from crest_plugin.datasets.foreign import ForeignClasses
 
         return ForeignClasses(dataset)
 
-    def strata(self, dataset: Any) -> Sequence[int]:
+    def strata(self, dataset: "EventDataset") -> Sequence[int]:
         return dataset.targets
 
     def head_width(self, classes: int) -> int:
         return classes
 
-    def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
+    def connect(self, model: TrainedModel, recipe: Recipe, dataset: "EventDataset") -> None:
         _name_scores(model, wire(model, recipe, dataset.events(0), self.output_rank).shape[1])
 
     def assume(self, model: TrainedModel, events: np.ndarray) -> None:

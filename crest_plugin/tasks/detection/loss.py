@@ -36,9 +36,8 @@ class DetectionLoss(nn.Module):
         super().__init__()
         self.priors = priors_of(detector)
         self.box_loss = called(STIoULoss, "the settings of the loss", "none", **st_iou)
-        self.shared_count: Callable[[Tensor], Tensor] = (
-            torch.clone
-        )  # fit averages it over processes
+        # fit averages the count over processes.
+        self.shared_count: Callable[[Tensor], Tensor] = torch.clone
 
     def forward(self, potentials: Tensor, targets: Tensor, frames: Tensor) -> Tensor:
         """The loss of the detector's output for ``frames`` ``[B, C, H, W]``.

@@ -101,8 +101,17 @@ def detector(
     stages, own = stages_of(backbone, neurons, in_channels, options)
     usual = _NECK_WIDTH.get(backbone, _OTHER_NECK_WIDTH)
     own.setdefault("neck", scaled(usual, options.get("width", 1.0)))
+    if stages[-1].stride < LEVELS[-1]:  # as the usual convnet's is
+        own.setdefault("coarsest", stages[-1].stride)
+    own.setdefault("levels", _usual_levels(own.get("coarsest", LEVELS[-1])))
     network = called(Detector, "a detector's settings", neurons, stages, num_classes, **own)
     return start_small(network) if neurons.is_graded else network
+
+
+def _usual_levels(coarsest: int) -> tuple[int, ...]:
+    """The strides that predict boxes, on a backbone that ends at ``coarsest``."""
+    levels = tuple(stride for stride in LEVELS if stride <= whole_number("coarsest", coarsest))
+    return levels or (coarsest,)
 
 
 def by_prior(potentials: Tensor) -> Tensor:

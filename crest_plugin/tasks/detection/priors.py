@@ -77,6 +77,8 @@ def priors_of(detector: nn.Module) -> Priors:
         return priors
     saved = getattr(detector, "prediction", {})
     if "anchors" not in saved:
-        raise InputError("this is no detector; take one from create_model, fit or load")
+        raise InputError(
+            "this network has no anchors; take a detector from create_model, fit or load"
+        )
     levels = (whole_number("stride", saved.get("stride")),)
     return Priors(checked_anchors(saved["anchors"], levels), levels)

@@ -96,7 +96,7 @@ class LabelledWindows(Windows):
             boxes = self.dataset.targets[self.rows[index]]
             corners = corners_of(boxes) * self._scale
             # Every window lasts as long, so a step more than usual is only a matter of rounding.
-            frame = self.frame(index, rng)[-self._leading_shape[0] :]
+            frame = self.frame(index, rng)[: self._leading_shape[0]]
             image = frame.reshape(-1, *frame.shape[-2:])
             return image, np.column_stack([self._numbers[boxes["class_id"]], corners])
 

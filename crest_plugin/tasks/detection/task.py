@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crest_plugin.backbones.table import BACKBONES
-from crest_plugin.checks import list_of, non_negative_number, whole_number
+from crest_plugin.checks import non_negative_number, whole_number
 from crest_plugin.errors import InputError
 from crest_plugin.mestor.transform import MESTOR
 from crest_plugin.models.preprocessing import mestor_in
@@ -18,7 +18,7 @@ from crest_plugin.readers.box_arrays import BOX_DTYPE
 from crest_plugin.tasks.detection import objective, prediction, scores
 from crest_plugin.tasks.detection.anchors import PER_LEVEL, fit_anchors
 from crest_plugin.tasks.detection.augment import BoxAugmentation
-from crest_plugin.tasks.detection.network import LEVELS, Detector, detector
+from crest_plugin.tasks.detection.network import Detector, detector
 from crest_plugin.tasks.detection.priors import priors_of
 from crest_plugin.tasks.detection.samples import Windows, frame_scale
 from crest_plugin.tasks.row_files import TABLES
@@ -28,6 +28,7 @@ from crest_plugin.training.recipe import Recipe, settings_of
 
 if TYPE_CHECKING:
     from crest_plugin.datasets.events import EventDataset
+    from crest_plugin.datasets.foreign import AnyDataset
 
 _CONFIDENCE_WITHOUT_VALIDATION = 0.25
 
@@ -57,7 +58,7 @@ class Detection(Task):
             return "boxes" in label
         return isinstance(label, np.ndarray) and set("xywh") <= set(label.dtype.names or ())
 
-    def adopt(self, dataset: Any) -> "EventDataset":
+    def adopt(self, dataset: "AnyDataset") -> "EventDataset":
         from crest_plugin.datasets.foreign_boxes import ForeignBoxes
 
         return ForeignBoxes(dataset)
@@ -85,8 +86,10 @@ class Detection(Task):
     ) -> dict[str, Any]:
         decided = super().network_options(options, model, dataset)
         if "anchors" not in options and options["name"] in self.networks:
-            levels = list_of("levels", options.get("levels", LEVELS), 16)
-            decided["anchors"] = _anchors(model, dataset, max(1, len(levels)))
+            from crest_plugin.tasks.networks import outline  # which imports the tasks
+
+            levels = priors_of(outline(options | decided)).levels
+            decided["anchors"] = _anchors(model, dataset, len(levels))
         return decided
 
     def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
@@ -112,6 +115,9 @@ class Detection(Task):
         period = int(mestor.duration)
         model.prediction |= {"period": period, "confidence": _CONFIDENCE_WITHOUT_VALIDATION}
         super().assume(model, events)
+
+    def refuse_bare(self, model: TrainedModel) -> None:
+        priors_of(model)
 
     def check(self, model: TrainedModel) -> None:
         whole_number("a detector's period", model.prediction.get("period"))

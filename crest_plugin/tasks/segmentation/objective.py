@@ -44,9 +44,8 @@ def objective(
             assert model.sensor_size
             sites = Sites(batch[2])
             logits = at_events(output_of(model, inputs, forward), batch[2], model.sensor_size)
-        share = len(labels) / mean_over_processes(labels.new_tensor(len(labels)).float()).clamp(
-            min=1
-        )
+        mean_count = mean_over_processes(labels.new_tensor(len(labels)).float())
+        share = len(labels) / mean_count.clamp(min=1)
         # γ = 0 makes every weight 1. A run that has diverged is reported at its epoch's end.
         if not stc.gamma or logits.isnan().any():
             return binary_cross_entropy_with_logits(logits, labels.float()) * share

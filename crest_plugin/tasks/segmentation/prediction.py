@@ -94,11 +94,8 @@ def predict(
         for events, probabilities in segmented(model, chunks, partial(output_of, model)):
             is_target = probabilities.astype(np.float64) >= threshold
             rows = np.empty(len(events), LABELLED_DTYPE)
-            rows[list("xytp")], rows["probability"], rows["label"] = (
-                events,
-                probabilities,
-                is_target,
-            )
+            rows[list("xytp")] = events
+            rows["probability"], rows["label"] = probabilities, is_target
             write(rows)
             marked, total = marked + int(is_target.sum()), total + len(events)
             if "draw" in request.files:

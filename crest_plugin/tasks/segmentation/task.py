@@ -10,7 +10,7 @@ from crest_plugin.checks import called, whole_number
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.inputs import device_of, evaluating
 from crest_plugin.models.feeding import Feeding
-from crest_plugin.models.preprocessing import Transform, is_events, mestor_in
+from crest_plugin.models.preprocessing import Transform, is_events, mestor_in, steps_of
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.readers.box_arrays import WINDOW
 from crest_plugin.tasks.frames import Frames
@@ -26,8 +26,9 @@ from crest_plugin.training.recipe import Recipe, settings_of
 
 if TYPE_CHECKING:
     from crest_plugin.datasets.events import EventDataset
+    from crest_plugin.datasets.foreign import AnyDataset
 
-_TRIED_EVENTS = 64
+_TRIED_EVENTS, _TRIED_RECORDINGS = 64, 32
 
 
 class Segmentation(Task):
@@ -62,19 +63,28 @@ class Segmentation(Task):
         is_one_each = is_events(events) and array.shape == (len(events),)
         return is_one_each and array.dtype.kind in "iubf"
 
-    def adopt(self, dataset: Any) -> "EventDataset":
+    def adopt(self, dataset: "AnyDataset") -> "EventDataset":
         from crest_plugin.datasets.foreign import ForeignSegments
 
         return ForeignSegments(dataset)
 
-    def transform_for(self, recipe: Recipe, dataset: Any) -> Transform:
+    def transform_for(self, recipe: Recipe, dataset: "EventDataset") -> Transform:
         settings = {"sensor_size": dataset.sensor_size, **recipe.features}
         return called(EventFeatures, "the recipe's [features]", **settings)
 
-    def study(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
+    def study(self, model: TrainedModel, recipe: Recipe, dataset: "EventDataset") -> None:
+        from crest_plugin.datasets.splits import evenly
         from crest_plugin.tasks.survey import note_frames
 
-        if not works_on_rows(model):
+        if works_on_rows(model):
+            rows = evenly(np.arange(len(dataset)), _TRIED_RECORDINGS)
+            spans = [int(np.ptp(t)) + 1 for row in rows if len(t := dataset.events(row)["t"])]
+            model.prediction["duration"] = min(max(spans, default=SCENE), SCENE)
+        elif any(isinstance(step, EventFeatures) for step in steps_of(model.transform)):
+            raise InputError(
+                "EventFeatures must be the only step, so that labels keep their events"
+            )
+        else:
             mestor = mestor_in(model.transform)
             period = model.prediction["period"] = int((mestor and mestor.duration) or WINDOW)
             note_frames(model, _FirstPeriods(model, dataset, period))
@@ -82,7 +92,7 @@ class Segmentation(Task):
                 raise InputError("a segmenter's transform needs one sensor_size for all samples")
 
     def network_options(
-        self, options: dict[str, Any], model: TrainedModel, dataset: Any
+        self, options: dict[str, Any], model: TrainedModel, dataset: "EventDataset"
     ) -> dict[str, Any]:
         if isinstance(model.transform, EventFeatures):
             return {"in_channels": model.transform.n_channels}
@@ -92,7 +102,7 @@ class Segmentation(Task):
             )
         return {}
 
-    def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
+    def connect(self, model: TrainedModel, recipe: Recipe, dataset: "EventDataset") -> None:
         row = int(np.argmax([len(labels) for labels in dataset.targets]))
         if works_on_rows(model):
             self.assume(model, dataset.events(row))
@@ -123,19 +133,21 @@ class Segmentation(Task):
         ) from failure
 
     def window(self, model: TrainedModel) -> int | None:
-        return SCENE if works_on_rows(model) else super().window(model)
+        if works_on_rows(model):
+            return model.prediction.get("duration", SCENE)
+        return super().window(model)
 
     def check(self, model: TrainedModel) -> None:
         if len(model.classes) != 2:
             raise InputError(f"a segmenter has two classes, not {len(model.classes)}")
-        if model.transform and not works_on_rows(model):
+        if not works_on_rows(model):
             whole_number("a segmenter's period", model.prediction.get("period"))
 
 
 class _FirstPeriods(Frames):
     """The frame of each recording's start, to learn the frames' shape from."""
 
-    def __init__(self, model: TrainedModel, dataset: Any, period: int) -> None:
+    def __init__(self, model: TrainedModel, dataset: "EventDataset", period: int) -> None:
         super().__init__(dataset, np.arange(len(dataset)), model.preprocessing)
         self.period = period
 
