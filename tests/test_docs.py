@@ -39,6 +39,7 @@ CLASSES = {
     "pedro": ["person"],
     "gen1": ["car", "pedestrian"],
     "ev-uav": ["background", "uav"],
+    "birds": ["background", "target"],
 }
 SNIPPETS = {
     page.name: re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
@@ -201,6 +202,7 @@ def test_commands_run_in_order(name, crest_command, toy_ncars, tmp_path, monkeyp
     for seed, split in enumerate(["train", "val", "test"], start=1):
         write_evuav(data / "ev-uav" / split / "a.npz", seed, span=400_000)
         write_gen1(data / "gen1" / split, "a", *street(seed, labels=2))
+    shutil.copytree(data / "ev-uav", "birds")
     write_dat(tmp_path / "recording.dat", crest.read_events(data / "ev-uav/test/a.npz"))
     write_users_network(tmp_path / "mine.py")
     for arguments in COMMANDS[name]:
@@ -245,7 +247,7 @@ def test_the_readmes_scores_are_those_of_the_pages_that_it_links_to():
     [
         ("api.md", [*crest.__all__, *crest.datasets.__all__, *crest.tasks.__all__]),
         ("training.md", [*Recipe.model_fields, *Augmentation.model_fields]),
-        ("models.md", list(Card.model_fields)),
+        ("models.md", [key for key, field in Card.model_fields.items() if not field.exclude]),
     ],
     ids=["names", "recipe", "card"],
 )
