@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from crest_plugin.mestor.transform import MESTOR as MESTOR
     from crest_plugin.models.trained import TrainedModel as TrainedModel
     from crest_plugin.nn.fsn import FSN as FSN
+    from crest_plugin.nn.memory import detach as detach
+    from crest_plugin.nn.memory import reset as reset
     from crest_plugin.nn.spike_mode import spiking as spiking
     from crest_plugin.readers.recordings import read_events as read_events
     from crest_plugin.storage.model_file import load as load
@@ -47,6 +49,7 @@ _MODULE_OF = {
     "convert": "conversion.convert",
     "create_model": "tasks.networks",
     "dense_stc_loss": "tasks.segmentation.stc",
+    "detach": "nn.memory",
     "evaluate": "workflows.evaluate",
     "fit": "workflows.fit",
     "list_models": "tasks.networks",
@@ -56,6 +59,7 @@ _MODULE_OF = {
     "read_events": "readers.recordings",
     "register_dataset": "datasets.table",
     "register_model": "tasks.networks",
+    "reset": "nn.memory",
     "register_task": "tasks.table",
     "save": "storage.model_file",
     "spiking": "nn.spike_mode",

@@ -7,10 +7,17 @@ from typing import Any
 
 import snntorch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.fx import Proxy
 
+from crest_plugin.checks import one_of, positive_number
+from crest_plugin.errors import InputError
+from crest_plugin.inspection import snntorch_internals
+from crest_plugin.nn.dynamics import Dynamics, Reset, Surrogate
 from crest_plugin.nn.few_spikes import check_settings, quantum_of
-from crest_plugin.nn.fsn import FSN, Rule
+from crest_plugin.nn.fsn import Rule
+from crest_plugin.nn.memory import Remembering
+from crest_plugin.nn.spike_tensor import plain
 from crest_plugin.nn.surrogate import conjoint_step
 
 __all__ = ["FewSpike", "conjoint"]
@@ -21,91 +28,218 @@ _HOST_KEYS = (
     *("beta", "threshold", "graded_spikes_factor", "reset_mechanism_val"),
     *("R", "C", "time_step", "alpha", "mem", "syn", "syn_exc", "syn_inh"),
 )
+# Any of these says how the neuron is to remember.
+_OF_MEMORY = frozenset(_LEAKY.parameters) - {"init_hidden", "output"}
 
 
-class FewSpike(FSN):
-    """``FSN`` where ``snntorch.Leaky`` stood, called in the same ways.
+class FewSpike(Remembering, snntorch.Leaky):
+    """A few-spikes neuron where ``snntorch.Leaky`` stood, called and reset in the same ways.
 
-    ``spk, mem = neuron(current, mem)`` gives the neuron's value and its potential, which is the
-    current alone: the ``mem`` passed in is not used, as an FSN keeps nothing between steps.
+    With ``beta`` it remembers as ``Leaky`` does, and gives the same spikes and gradients. Without,
+    it is ``FSN()``: ``mem`` is the current alone, and ``output=True`` makes ``spk`` that too.
 
     Args:
-        *leaky_args: ``Leaky``'s arguments, by position or by name. Two have an effect. With
-            ``init_hidden=True`` only ``spk`` is returned. With ``output=True`` the neuron is a
-            readout: ``spk`` is the potential too, so that rate losses see unclipped scores.
-        steps: K, as in ``FSN``.
-        alpha: α, as in ``FSN``.
+        *leaky_args: ``Leaky``'s arguments, by position or by name.
+        merge_steps: G. One step stands for G of ``Leaky``'s and is fed their mean. It sends the
+            spikes of those G steps as one count, worth count / G.
+        steps: K. With ``beta``, more bits let it send several spikes' worth a step.
+        alpha: α, which makes it a graded neuron with the threshold α·2⁻ᴷ.
+        decay: 0 keeps nothing, whatever ``Leaky``'s arguments say.
         learn_alpha: As in ``FSN``.
         rule: As in ``FSN``.
 
     Example:
-        >>> neuron = FewSpike(beta=0.9, steps=2, alpha=2.0)
-        >>> spk, mem = neuron(torch.tensor([0.7, 1.2]), neuron.reset_mem())
+        >>> neuron = FewSpike(beta=0.5, merge_steps=4)
+        >>> spk, mem = neuron(torch.tensor([0.4, 0.7, 1.6]), neuron.reset_mem())
         >>> spk
-        tensor([0.5000, 1.0000])
+        tensor([0.0000, 0.2500, 1.0000])
     """
 
     host_keys: tuple[str, ...] = _HOST_KEYS
-    keeps_potential = False  # in ``mem``; set by ``crest.convert``
+    state_names: tuple[str, ...] = ("mem",)
+    reset_call = "snntorch.utils.reset(model) or reset_mem()"
+    keeps_potential = False  # in ``mem``, without memory; set by ``crest.convert``
+    mem: Tensor
+    beta: Tensor
+    threshold: Tensor
+    reset_mechanism: Reset
+    spike_grad: Any
+    state_quant: Any
 
     def __init__(
         self,
         *leaky_args: Any,
-        steps: int = 5,
-        alpha: float = 3.0,
+        merge_steps: int = 1,
+        steps: int | None = None,
+        alpha: float | None = None,
+        decay: float | None = None,
         learn_alpha: bool = False,
         rule: Rule = "conjoint",
         **leaky_kwargs: Any,
     ) -> None:
         given = _LEAKY.bind_partial(*leaky_args, **leaky_kwargs).arguments
-        output = bool(given.get("output"))
-        super().__init__(steps, alpha, learn_alpha=learn_alpha, rule=rule, output=output)
+        one_of("decay, beside beta,", decay, (None, 0))
+        remembers, has_output = decay is None and "beta" in given, bool(given.get("output"))
+        if decay is None and not remembers and (merge_steps != 1 or given.keys() & _OF_MEMORY):
+            raise InputError(
+                "these arguments are for a neuron with memory; give beta too, or decay=0"
+            )
+        if remembers:
+            snntorch_internals.start_as_leaky(self, given)
+        else:
+            nn.Module.__init__(self)
+        super().__init__(
+            5 if steps is None else steps,
+            3.0 if alpha is None else alpha,
+            learn_alpha=learn_alpha,
+            rule=rule,
+        )
         self.init_hidden = bool(given.get("init_hidden"))
-        self.returns_mem = output or not self.init_hidden
+        self.returns_mem = has_output or not self.init_hidden
+        is_graded = self.asks_for_grades(alpha, merge_steps)
+        if has_output and (is_graded or not remembers):
+            self.become_readout()
+        if remembers:
+            self._start_remembering(is_graded, merge_steps, steps, given)
 
     def forward(self, input_: Tensor, mem: Tensor | None = None) -> Any:  # type: ignore[override]
         """``(spk, mem)``, or ``spk`` alone for a hidden neuron with ``init_hidden``."""
-        if self.keeps_potential:
-            vars(self)["mem"] = input_
-        value = super().forward(input_)
-        return (value, input_) if self.returns_mem else value
+        if isinstance(input_, Proxy) or not self.remembers:
+            if self.keeps_potential:
+                self.mem = input_
+            value = super().forward(input_)
+            return (value, input_) if self.returns_mem else value
+        if self.init_hidden and mem is not None:
+            raise TypeError("with init_hidden=True the neuron keeps mem itself, so pass none")
+        value, self.mem = self.one_step(input_, self.mem if mem is None else mem)
+        return (value, self.mem) if self.returns_mem else value
+
+    def dynamics(self, step: Tensor) -> Dynamics:
+        decay, reset = self.beta.clamp(0, 1), self.reset_mechanism
+        if not self.counts:
+            return Dynamics(decay, 1.0, self.quantum, self.top, reset=reset)
+        return Dynamics(
+            decay=decay,
+            gain=1.0,
+            threshold=self.threshold,
+            top=self.top,
+            merged=self.merge_steps,
+            reset=reset,
+            surrogate=self.spike_grad,
+            resets_late=True,
+            also_resets_at_once=not getattr(self, "reset_delay", True),
+            quantise=self.state_quant or None,
+        )
+
+    def reset_state(self) -> None:
+        for name in self.state_names:
+            setattr(self, name, getattr(self, name).new_zeros(0))
 
     def reset_mem(self) -> Any:
-        """An empty potential to pass to the first call, as ``Leaky`` gives."""
-        return torch.zeros(0)
+        """Return to rest, and give an empty potential to pass to the first call."""
+        if not self.remembers:
+            return torch.zeros(0)
+        self.reset_state()
+        return self.mem
 
     init_leaky = init_lapicque = reset_mem
 
-    @classmethod
-    def reset_hidden(cls) -> None:
-        """Do nothing: there is no hidden state."""
+    def extra_repr(self) -> str:
+        described = super().extra_repr()
+        return (
+            f"{described}, reset_mechanism={self.reset_mechanism}" if self.remembers else described
+        )
 
-    detach_hidden = reset_hidden
+    def _start_remembering(
+        self, is_graded: bool, merge_steps: int, steps: int | None, given: dict[str, Any]
+    ) -> None:
+        for name in ("inhibition", "learn_graded_spikes_factor", "surrogate_disable"):
+            if given.get(name):
+                raise InputError(f"a few-spikes neuron has no {name}; keep Leaky for this layer")
+        self.remembers, self.host_keys = True, ("mem", "syn")  # which snnTorch 0.8 saved
+        self.spike_grad = known_surrogate(self.spike_grad)
+        if not is_graded:
+            worth = positive_number("graded_spikes_factor", given.get("graded_spikes_factor", 1.0))
+            self.start_counting(merge_steps, steps, worth)
+        elif "threshold" in given:
+            raise InputError(
+                "a graded neuron's threshold is α·2⁻ᴷ; give alpha or threshold, not both"
+            )
+        one_of("rule, with memory,", self.rule, ("conjoint",))
 
     def __getstate__(self) -> dict[str, Any]:
+        # A potential may be part of a graph, which cannot be copied.
         state = super().__getstate__()
-        if "mem" in state:  # it may be part of a graph, which cannot be copied
-            state["mem"] = torch.zeros(0)
-        return state
+        if self.remembers:
+            return state | snntorch_internals.at_rest(self)
+        return state | {"mem": torch.zeros(0)} if "mem" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.remembers:
+            snntorch_internals.enlist(self)
 
 
-class SynapticFewSpike(FewSpike):
-    """What ``convert`` puts in place of ``Synaptic`` (one current) or ``Alpha`` (two)."""
+class SynapticFewSpike(FewSpike, snntorch.Synaptic):
+    """What ``convert`` puts in place of ``Synaptic`` (one current) or ``Alpha`` (two).
 
-    def __init__(self, currents: int, **options: Any) -> None:
+    With ``syn_decay``, which is ``Synaptic``'s ``alpha``, it remembers its current too.
+    """
+
+    syn: Tensor
+    syn_decay: Tensor
+
+    def __init__(self, currents: int, syn_decay: Tensor | None = None, **options: Any) -> None:
         super().__init__(**options)
         self.currents = currents
+        if syn_decay is not None:
+            self.state_names = ("syn", "mem")
+            self.register_buffer("syn", torch.zeros(0), persistent=False)
+            if isinstance(syn_decay, nn.Parameter):
+                self.syn_decay = syn_decay
+            else:
+                self.register_buffer("syn_decay", syn_decay)
 
     def forward(self, input_: Tensor, *states: Tensor, **named_states: Tensor) -> Any:  # type: ignore[override]
-        """``(spk, *currents, mem)``, in which every state is the input."""
-        result = super().forward(input_)
-        return result + (input_,) * self.currents if self.returns_mem else result
+        """``(spk, *currents, mem)``. Without memory, every state is the input."""
+        if not self.remembers:
+            result = super().forward(input_)
+            return result + (input_,) * self.currents if self.returns_mem else result
+        given = dict(zip(self.state_names, states, strict=False)) | named_states
+        syn = self.state_for(input_, self.syn if given.get("syn") is None else given["syn"])
+        decay, input_ = self.syn_decay.clamp(0, 1), plain(input_)
+        # Each of the merged steps is fed the mean of the currents that those steps would have.
+        kept, added, mean_kept, mean_added = _filtered(decay, self.merge_steps)
+        self.syn = added * input_ if syn is None else kept * syn + added * input_
+        mean = self.syn
+        if self.merge_steps > 1:
+            mean = mean_added * input_ if syn is None else mean_kept * syn + mean_added * input_
+        result = super().forward(mean, given.get("mem"))
+        return (result[0], self.syn, self.mem) if self.returns_mem else result
 
     def reset_mem(self) -> tuple[Tensor, ...]:
-        """Empty states to pass to the first call."""
+        """Return to rest, and give empty states to pass to the first call."""
         return (super().reset_mem(),) * (self.currents + 1)
 
     init_synaptic = init_alpha = reset_mem
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if self.remembers and prefix + "alpha" in state_dict and prefix + "beta" in state_dict:
+            state_dict[prefix + "syn_decay"] = state_dict.pop(prefix + "alpha")
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+
+def _filtered(decay: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The shares of the old current and of a steady input after ``steps``, then their means."""
+    powers = torch.stack([decay**step for step in range(steps + 1)])
+    kept, added = powers[1:], powers[:-1].cumsum(0)
+    return kept[-1], added[-1], kept.mean(0), added.mean(0)
+
+
+def known_surrogate(function: Any) -> Any:
+    """snnTorch's ``spike_grad`` as the kernels know it, or else as it is."""
+    name, sharpness = snntorch_internals.surrogate_settings(function)
+    return Surrogate(name, sharpness) if name in ("atan", "sigmoid", "fast_sigmoid") else function
 
 
 def conjoint(steps: int = 5, alpha: float = 3.0) -> Callable[[Tensor], Tensor]:

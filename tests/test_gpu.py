@@ -28,7 +28,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 
 def test_the_triton_kernels_are_in_use():
-    assert fused._kernels_for(torch.ones(1, device="cuda")).__name__.endswith("neuron_triton")
+    assert fused.kernels_for(torch.ones(1, device="cuda")).__name__.endswith("neuron_triton")
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

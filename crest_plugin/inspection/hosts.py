@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 from crest_plugin.inspection import snntorch_internals, spikingjelly_internals
+from crest_plugin.nn.fsn import FSN
+from crest_plugin.nn.leaky import LeakyFSN
 
 _NEURON_PACKAGES = (spikingjelly_internals.NEURON_PACKAGE, snntorch_internals.NEURON_PACKAGE)
 _NORSE_SEQUENCES = {"norse.SNN", "norse.SNNRecurrent", "norse.Lift"}
@@ -26,10 +28,15 @@ def lineage(module: nn.Module) -> set[str]:
 
 def is_host_neuron(module: nn.Module) -> bool:
     """Whether this is one of SpikingJelly's or snnTorch's own neurons, or derives from one."""
-    return any(
+    return not isinstance(module, FSN) and any(
         cls.__module__.startswith(_NEURON_PACKAGES) and cls.__name__ != "RecurrentOneToOne"
         for cls in type(module).__mro__
     )
+
+
+def has_memory(module: nn.Module) -> bool:
+    """Whether this is a host's neuron, or one of ours that remembers."""
+    return module.remembers if isinstance(module, FSN) else is_host_neuron(module)
 
 
 def is_multi_step(module: nn.Module) -> bool:
@@ -70,6 +77,9 @@ def fresh_state(model: nn.Module) -> Iterator[None]:
                 spikingjelly_internals.reset_until(undo, module)
             elif snntorch_internals.has_state(module):
                 snntorch_internals.reset_until(undo, module)
+            elif isinstance(module, LeakyFSN):
+                undo.callback(setattr, module, "potential", module.potential)
+                module.reset_state()
             elif vars(module).get("keeps_potential"):  # FewSpike
                 undo.callback(vars(module).update, mem=module.mem)
         yield

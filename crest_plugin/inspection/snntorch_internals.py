@@ -1,7 +1,10 @@
 """The private and undocumented parts of snnTorch that the package reads. A test checks each."""
 
+import inspect
 import sys
 from contextlib import ExitStack
+from numbers import Real
+from typing import Any
 
 import torch
 from torch import nn
@@ -27,3 +30,27 @@ def reset_until(undo: ExitStack, neuron: nn.Module) -> None:
 def enlist(neuron: nn.Module) -> None:
     """Let ``snntorch.utils.reset`` reach a copy: only the constructor adds to its list."""
     sys.modules["snntorch"].SpikingNeuron.instances.append(neuron)
+
+
+def start_as_leaky(neuron: nn.Module, arguments: dict[str, Any]) -> None:
+    """Give a neuron ``Leaky``'s attributes, though it may derive from ``Synaptic`` as well."""
+    leaky = sys.modules["snntorch"].Leaky(**arguments)
+    vars(neuron).update(vars(leaky))
+    del vars(neuron)["state_function"]  # a method of the other
+    leaky.instances[-1] = neuron
+
+
+def at_rest(neuron: nn.Module) -> dict[str, Any]:
+    """The attributes that a ``SpikingNeuron`` has before its first call."""
+    buffers = dict(vars(neuron)["_buffers"])
+    return {"_buffers": buffers | {n: buffers[n].new_zeros(0) for n in unsaved_buffers(neuron)}}
+
+
+def surrogate_settings(function: Any) -> tuple[Any, Any]:
+    """The name of the ``snntorch.surrogate`` function that made this one, and its one number."""
+    if not (inspect.isfunction(function) and function.__module__ == "snntorch.surrogate"):
+        return None, None
+    settings = list(inspect.getclosurevars(function).nonlocals.values())
+    if len(settings) != 1 or not isinstance(settings[0], Real):
+        return None, None
+    return function.__qualname__.partition(".")[0], settings[0]

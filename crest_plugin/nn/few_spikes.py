@@ -37,15 +37,18 @@ def at_least_float32(u: Tensor) -> Tensor:
 
 def levels(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
     """The level n of each potential, as floats of at least 32 bits, without gradient."""
-    u = at_least_float32(u.detach())
+    ratio = exact_ratio(at_least_float32(u.detach()), quantum_of(steps, alpha))
+    return ratio.floor().clamp(0, 2**steps - 1)
+
+
+def exact_ratio(u: Tensor, quantum: float | Tensor) -> Tensor:
+    """``u / quantum``, rounded alike on every device, with no gradient towards the quantum."""
     # CUDA multiplies by the reciprocal of a Python number, which misplaces level boundaries.
-    quantum = u.new_ones(()) * quantum_of(steps, alpha)
+    quantum = (u.new_ones(()) * quantum).detach()
     if u.is_cuda and torch.compiler.is_compiling():
         # Compiled division is approximate there. Rounded from float64 it is exact.
-        ratio = (u.double() / quantum.detach().double()).to(u.dtype)
-    else:
-        ratio = u / quantum.detach()
-    return ratio.floor().clamp(0, 2**steps - 1)
+        return (u.double() / quantum.double()).to(u.dtype)
+    return u / quantum
 
 
 def packed_spikes(u: Tensor, steps: int, alpha: Alpha) -> Tensor:

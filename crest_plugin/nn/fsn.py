@@ -1,5 +1,7 @@
 """The few-spikes neuron as a module."""
 
+from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Literal
 
 import torch
@@ -7,16 +9,25 @@ from torch import Tensor, nn
 from torch.fx import Proxy
 
 from crest_plugin.checks import one_of, positive_number, whole_number
+from crest_plugin.errors import InputError
 from crest_plugin.nn import few_spikes, fused
 from crest_plugin.nn.spike_tensor import emit, plain
 
 Rule = Literal["conjoint", "bp"]
+Decay = float | Sequence[float] | Tensor
 _VALUE_OF_RULE = {"conjoint": fused.conjoint_value, "bp": few_spikes.bp_value}
 _ALPHA_KEY = "_extra_state"  # torch's name, which loaders that go by the target's keys know
+# Those of a LeakyFSN. Without a decay they change nothing.
+_MEMORY_OPTIONS = frozenset({"learn_decay", "subtract", "scale_input", "step_mode"})
+
+
+def is_no_decay(decay: Decay) -> bool:
+    """Whether this is the number 0, rather than another or one for each channel."""
+    return isinstance(decay, Real) and decay == 0
 
 
 class FSN(nn.Module):
-    """A few-spikes neuron: any shape in, the same shape out, and no state between calls.
+    """A few-spikes neuron: any shape in, and the same shape out.
 
     With s = α·2⁻ᴷ it returns n·s, where n = clamp(floor(U / s), 0, 2ᴷ − 1). That is the weighted
     sum of K binary spikes, which ``spikes`` gives and which ``crest.spiking`` computes with.
@@ -24,6 +35,8 @@ class FSN(nn.Module):
     Args:
         steps: K, the number of spike steps, from 1 to 24.
         alpha: α, the range. The highest value is α − s.
+        decay: β. At 0 the neuron keeps nothing between calls. Above, it is a ``LeakyFSN``, which
+            carries its potential to the next call and has further options.
         learn_alpha: Learn this layer's α, as ``alpha · exp(log_gain)``. So α stays positive, and
             weight decay pulls it towards its first value.
         rule: ``"conjoint"`` has gradient 1 on 0 ≤ U ≤ α − s and 0 elsewhere. ``"bp"`` is the
@@ -45,20 +58,38 @@ class FSN(nn.Module):
     """
 
     log_gain: nn.Parameter | None
+    remembers = False  # whether it carries a state from one step to the next
     returns_mem = False  # whether a call gives a tuple that starts with the value
     host_keys: tuple[str, ...] = ()  # what a host's neuron saves in its place; ignored on loading
+
+    def __new__(cls, *args: Any, **options: Any) -> "FSN":
+        decay = args[2] if len(args) > 2 else options.get("decay", 0)
+        if cls is not FSN or is_no_decay(decay):
+            return super().__new__(cls)
+        from crest_plugin.nn.leaky import LeakyFSN  # a subclass
+
+        return super().__new__(LeakyFSN)
 
     def __init__(
         self,
         steps: int = 5,
         alpha: float = 3.0,
+        decay: Decay = 0.0,
         *,
         learn_alpha: bool = False,
         rule: Rule = "conjoint",
         inplace: bool = False,
         output: bool = False,
+        **memory: Any,
     ) -> None:
-        super().__init__()
+        if not hasattr(self, "training"):  # an adapter starts its host's class itself
+            super().__init__()
+        if not is_no_decay(decay):
+            raise InputError(f"{type(self).__name__} has no memory; derive it from LeakyFSN")
+        if unknown := memory.keys() - _MEMORY_OPTIONS:
+            raise TypeError(f"{type(self).__name__} has no argument {min(unknown)!r}")
+        if memory.get("learn_decay"):
+            raise InputError("learn_decay needs a decay above 0 to start from")
         one_of("rule", rule, _VALUE_OF_RULE)
         one_of("learn_alpha", learn_alpha, (True, False))
         self.register_parameter("log_gain", nn.Parameter(torch.zeros(())) if learn_alpha else None)
@@ -166,6 +197,8 @@ class FSN(nn.Module):
         name = u.tracer.path_of_module(self)
         if not name:  # the neuron is all that is traced
             arguments = (u, self._steps, self._live_alpha())
+            if self.remembers:
+                raise InputError("a neuron with memory cannot be traced alone; put it in a module")
             return u.tracer.create_proxy("call_function", _VALUE_OF_RULE[self.rule], arguments, {})
         output = u.tracer.create_proxy("call_module", name, (u,), {})
         return output[0] if self.returns_mem else output

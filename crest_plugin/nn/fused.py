@@ -20,7 +20,7 @@ from crest_plugin.torch_internals import is_plain_memory
 
 def conjoint_value(u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
     """``few_spikes.conjoint_value`` by the fastest route that is valid for ``u``."""
-    kernels = _kernels_for(u)
+    kernels = kernels_for(u)
     if kernels and u.dtype in kernels.DTYPES:
         return _Conjoint.apply(u, steps, alpha, kernels)
     if kernels and u.itemsize < 4:
@@ -30,22 +30,22 @@ def conjoint_value(u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
 
 def packed_spikes(u: Tensor, steps: int, alpha: float) -> Tensor:
     """``few_spikes.packed_spikes`` by the fastest route that is valid for ``u``."""
-    kernels = _kernels_for(u)
+    kernels = kernels_for(u)
     if steps > 8 or not kernels or u.dtype not in kernels.DTYPES:
         return few_spikes.packed_spikes(u, steps, alpha)
     packed = torch.empty_like(u, dtype=torch.uint8)
-    u = _laid_out_like(packed, u.detach())
+    u = laid_out_like(packed, u.detach())
     kernels.run("pack", u, u, packed, _grid(steps, alpha))
     return packed
 
 
 def plane(packed: Tensor, bit: int, dtype: torch.dtype) -> Tensor:
     """One bit of each packed train, as 0 or 1 of type ``dtype``."""
-    kernels = _kernels_for(packed)
+    kernels = kernels_for(packed)
     if packed.dtype != torch.uint8 or not kernels or dtype not in kernels.DTYPES:
         return ((packed >> bit) & 1).to(dtype)
     result = torch.empty_like(packed, dtype=dtype)
-    kernels.run("unpack", result, result, _laid_out_like(result, packed), (0.0, 0.0, 2.0**bit))
+    kernels.run("unpack", result, result, laid_out_like(result, packed), (0.0, 0.0, 2.0**bit))
     return result
 
 
@@ -54,7 +54,8 @@ def _grid(steps: int, alpha: float) -> Grid:
     return quantum, alpha - quantum, 2.0**steps - 1
 
 
-def _kernels_for(tensor: Tensor) -> ModuleType | None:
+def kernels_for(tensor: Tensor) -> ModuleType | None:
+    """The stateless neuron's kernels for the tensor's device, if any may read it."""
     if not is_plain_memory(tensor):
         return None
     return _cpu_kernels() if tensor.is_cpu else _gpu_kernels(tensor.device)
@@ -83,7 +84,7 @@ def _gpu_kernels(device: torch.device) -> ModuleType | None:
     return neuron_triton
 
 
-def _laid_out_like(template: Tensor, tensor: Tensor) -> Tensor:
+def laid_out_like(template: Tensor, tensor: Tensor) -> Tensor:
     """``tensor`` with the strides of the dense tensor ``template``, copied only if they differ."""
     if tensor.stride() == template.stride():
         return tensor
@@ -104,21 +105,21 @@ class _Conjoint(torch.autograd.Function):
         else:
             ctx.grid, gain = _grid(steps, alpha), None
             ctx.save_for_backward(passes)
-        kernels.run("quantise", _laid_out_like(value, u), value, passes, ctx.grid, gain)
+        kernels.run("quantise", laid_out_like(value, u), value, passes, ctx.grid, gain)
         return value
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor | None, None]:
         passes, *learnt = ctx.saved_tensors
-        kernels = _kernels_for(gradient)
+        kernels = kernels_for(gradient)
         if torch.is_grad_enabled() or not kernels:
             return _differentiable_backward(ctx, gradient, passes, learnt)
         gated = torch.empty_like(passes, dtype=gradient.dtype)
-        gradient, passes = _laid_out_like(gated, gradient), _laid_out_like(gated, passes)
+        gradient, passes = laid_out_like(gated, gradient), laid_out_like(gated, passes)
         kernels.run("gate", gradient, gated, passes, ctx.grid)
         if not learnt:
             return gated, None, None, None
-        u, alpha = _laid_out_like(gated, learnt[0]), learnt[1]
+        u, alpha = laid_out_like(gated, learnt[0]), learnt[1]
         total = kernels.run("alpha_gradient", u, gradient, passes, ctx.grid, alpha.to(u.device))
         return gated, None, total / alpha, None
 

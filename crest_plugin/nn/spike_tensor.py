@@ -73,6 +73,12 @@ def emit(value_of: Callable[..., Tensor], u: Tensor, steps: int, alpha: few_spik
     return carry(value_of(u, steps, alpha), (train,))
 
 
+def emit_counted(value: Tensor, steps: int, unit: float, dtype: torch.dtype) -> Tensor:
+    """A ``value`` of whole ``unit``s, in ``dtype`` and with its spikes."""
+    levels = fused.packed_spikes(value.detach() + unit / 2, steps, unit * 2**steps)
+    return carry(value.to(dtype), (Train(levels, steps, unit),))
+
+
 def carry(value: Tensor, trains: Trains) -> SpikeTensor:
     """``value`` as a tensor that carries ``trains``, whose weighted sum it must be."""
     with DisableTorchFunctionSubclass():
