@@ -206,7 +206,7 @@ class FSNode(Remembering, MemoryModule):
                 "a graded neuron's threshold is α·2⁻ᴷ; give alpha or v_threshold, not both"
             )
         self.tau = lif["tau"] if lif["init_tau"] is None else lif["init_tau"]
-        if not (isinstance(self.tau, Real) and self.tau > 1):
+        if not (isinstance(self.tau, int | float) and self.tau > 1):
             raise InputError(f"tau must be a number above 1, not {self.tau!r}")
         self.w = None
         if lif["init_tau"] is not None:
