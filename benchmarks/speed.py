@@ -6,7 +6,8 @@ import sys
 import torch
 
 ON_THE_CPU = [
-    *("neuron.speed", "neuron.train_step", "neuron.spike_mode", "mestor.speed", "training.fit"),
+    *("neuron.speed", "neuron.sequence", "neuron.train_step", "neuron.spike_mode"),
+    *("mestor.speed", "training.fit"),
     *("detection.speed", "segmentation.speed"),
     *("deployment.startup", "deployment.export", "deployment.sweep"),
 ]

@@ -10,6 +10,7 @@ from spikingjelly.activation_based.neuron import LIFNode
 import crest_plugin as crest
 from benchmarks.detection.speed import LOSS_CASES, DetectorStep, box_losses, loss_row
 from benchmarks.harness import fastest, machine, race, save
+from benchmarks.neuron import sequence
 from benchmarks.neuron.speed import STEPS, against_relu, both_passes, ours_and_relu
 from benchmarks.neuron.spike_mode import inference_costs, inference_modes
 from benchmarks.neuron.train_step import Step
@@ -94,6 +95,10 @@ def neuron(shape, dtype):
     }
 
 
+def with_memory(shape):
+    return sequence.row(shape, gpu_race(sequence.contenders(shape, "cuda")))
+
+
 def training_steps(name, shape):
     """A function that makes a fresh step, for each contender."""
     task = DetectorStep if name.startswith("yolo") else Step
@@ -164,6 +169,7 @@ def main():
         "gpu",
         where=machine(gpu=True),
         neuron=[neuron(s, d) for d in (torch.float32, torch.bfloat16) for s in SHAPES],
+        sequence=[with_memory(shape) for shape in [*sequence.SHAPES, (16, 32, 128, 64, 64)]],
         step=[step_row(*case, as_graph) for as_graph in (True, False) for case in CASES],
         spikes=[spike_mode(*case) for case in CASES],
         st_iou=[loss_row(*case, gpu_race(box_losses(*case, "cuda"))) for case in LOSS_CASES],
