@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from crest_plugin.datasets.table import register_dataset as register_dataset
     from crest_plugin.energy.penalty import FiringRate as FiringRate
     from crest_plugin.energy.profile import profile as profile
+    from crest_plugin.mestor.merging import MergeSteps as MergeSteps
     from crest_plugin.mestor.transform import MESTOR as MESTOR
     from crest_plugin.models.trained import TrainedModel as TrainedModel
     from crest_plugin.nn.fsn import FSN as FSN
@@ -43,6 +44,7 @@ _MODULE_OF = {
     "FSN": "nn.fsn",
     "FiringRate": "energy.penalty",
     "MESTOR": "mestor.transform",
+    "MergeSteps": "mestor.merging",
     "STCLoss": "tasks.segmentation.stc",
     "STIoULoss": "tasks.detection.st_iou",
     "TrainedModel": "models.trained",

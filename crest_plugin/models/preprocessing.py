@@ -9,6 +9,7 @@ import torch
 from numpy.lib.recfunctions import append_fields
 
 from crest_plugin.errors import InputError
+from crest_plugin.mestor.merging import MergeSteps
 from crest_plugin.mestor.transform import MESTOR
 
 Transform = Callable[..., Any]
@@ -113,7 +114,7 @@ def is_augmentation(step: Transform) -> bool:
 def is_repeatable(transform: Transform | None) -> bool:
     """Whether the same events are sure to give the same frame. Users' own steps may not."""
     return all(
-        isinstance(step, MESTOR)
+        isinstance(step, MESTOR | MergeSteps)
         or step in _TO_TENSOR
         or (is_from_tonic(step) and not is_augmentation(step))
         for step in steps_of(transform)

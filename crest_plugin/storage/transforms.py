@@ -1,4 +1,4 @@
-"""Transforms as plain values. Only MESTOR and Tonic's own are ever built from them."""
+"""Transforms as plain values. Only ours and Tonic's own are ever built from them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
@@ -8,10 +8,13 @@ import numpy as np
 
 from crest_plugin.checks import called, one_of
 from crest_plugin.errors import InputError
+from crest_plugin.mestor.merging import MergeSteps
 from crest_plugin.mestor.transform import MESTOR
 from crest_plugin.models.preprocessing import Transform, composed, is_from_tonic, steps_of
 
 Description = dict[str, Any]
+
+_OURS = {"MESTOR": MESTOR, "MergeSteps": MergeSteps}
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ def built_step(description: Description, sensor_size: Callable[[], Any] | None =
 
 
 def _kind_named(name: Any) -> Any:
-    if name == "MESTOR":
-        return MESTOR
+    if name in tuple(_OURS):  # a damaged file's name may be unhashable
+        return _OURS[name]
     from tonic import transforms  # slow to import
 
     kinds = {
@@ -60,14 +63,14 @@ def _kind_named(name: Any) -> Any:
         for name, kind in vars(transforms).items()
         if is_dataclass(kind) and kind.__module__ == transforms.__name__
     }
-    one_of("a transform's name", name, ["MESTOR", *kinds])
+    one_of("a transform's name", name, [*_OURS, *kinds])
     return kinds[name]
 
 
 def _of_step(step: Any) -> Description:
     if isinstance(step, UsersOwn):
         return {"own": step.name}
-    if type(step) is MESTOR or (is_from_tonic(step) and is_dataclass(step)):
+    if type(step) in _OURS.values() or (is_from_tonic(step) and is_dataclass(step)):
         settings = {field.name: getattr(step, field.name) for field in fields(step)}
         if all(map(_is_plain, settings.values())):
             return {"name": type(step).__name__, **{k: _as_lists(v) for k, v in settings.items()}}
