@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from typing import Any
 
 from torch import nn
 
@@ -11,23 +12,34 @@ from crest_plugin.inspection.hosts import lineage
 from crest_plugin.nn.fsn import FSN
 
 
-def copy_with(model: nn.Module, substitutes: Mapping[nn.Module, nn.Module]) -> nn.Module:
-    """A deep copy in which every reference to a substituted module leads to its substitute.
+class Copier:
+    """Makes one deep copy of a model, in which what the model shares is still shared."""
 
-    The copy is a new object, so ``reset_net``'s cached list of modules cannot be stale for it.
-    """
-    memo: dict[int, object] = {id(module): new for module, new in substitutes.items()}
-    for module in model.modules():
-        # Potentials left by a training step are part of a graph, which deepcopy refuses.
-        for state in tensors_in(vars(module)):
-            if not state.is_leaf:
-                memo[id(state)] = state.detach().clone()
-    copied = copy.deepcopy(model, memo)
-    for module in copied.modules():
-        if "snntorch.SpikingNeuron" in lineage(module):
-            snntorch_internals.enlist(module)
-    _keep_activations_in_use(model, copied)
-    return copied
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+        self._memo: dict[int, Any] = {}
+        for module in model.modules():
+            # Potentials left by a training step are part of a graph, which deepcopy refuses.
+            for state in tensors_in(vars(module)):
+                if not state.is_leaf:
+                    self._memo[id(state)] = state.detach().clone()
+
+    def part(self, part: Any) -> Any:
+        """What stands for this part of the model in the copy."""
+        return copy.deepcopy(part, self._memo)
+
+    def whole(self, substitutes: Mapping[nn.Module, nn.Module]) -> nn.Module:
+        """The copy, in which every reference to a substituted module leads to its substitute.
+
+        It is a new object, so ``reset_net``'s cached list of modules cannot be stale for it.
+        """
+        self._memo |= {id(module): new for module, new in substitutes.items()}
+        copied = self.part(self._model)
+        for module in copied.modules():
+            if "snntorch.SpikingNeuron" in lineage(module):
+                snntorch_internals.enlist(module)
+        _keep_activations_in_use(self._model, copied)
+        return copied
 
 
 def _keep_activations_in_use(model: nn.Module, copied: nn.Module) -> None:

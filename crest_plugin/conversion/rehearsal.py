@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from crest_plugin.conversion.calibration import Calibrator
 from crest_plugin.conversion.readouts import DataFlow
@@ -12,7 +12,6 @@ from crest_plugin.inspection.hosts import (
     fresh_state,
     input_in,
     is_host_neuron,
-    is_multi_step,
     spikes_in,
     with_spikes,
 )
@@ -26,12 +25,10 @@ class Rehearsal:
 
     Attributes:
         final_neurons: The neurons that feed the model's output and nothing else.
-        repeats_still_input: Whether the first neuron met one input at two or more time steps.
     """
 
     def __init__(self, model: nn.Module, sample: Inputs, calibrators: list[Calibrator]) -> None:
         self.final_neurons: set[nn.Module] = set()
-        self.repeats_still_input = True
         self._calibrators: dict[nn.Module, Calibrator] = {c.neuron: c for c in calibrators}
         buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
         with uncompiled(), forked_random_state(model), torch.enable_grad(), ExitStack() as undo:
@@ -47,24 +44,15 @@ class Rehearsal:
 
     def _run(self, model: nn.Module, arguments: tuple[Any, ...]) -> None:
         self._flow = DataFlow()
-        self._first_neuron: nn.Module | None = None
-        self._first_inputs: list[Tensor] = []
         with fresh_state(model), self._flow:
             outputs = model(*arguments)
         self.final_neurons = self._flow.final_neurons(outputs)
-        steps = self._first_inputs
-        self.repeats_still_input &= len(steps) > 1 and all(s.equal(steps[0]) for s in steps)
 
     def _before_neuron(self, neuron: nn.Module, args: Any, kwargs: Any) -> None:
         current = input_in(args, kwargs)
         self._flow.consume(current)
-        potential = current.detach()
-        if self._first_neuron in (None, neuron):
-            self._first_neuron = neuron
-            steps = potential if is_multi_step(neuron) else potential[None]
-            self._first_inputs.extend(steps.clone())
         if neuron in self._calibrators:
-            self._calibrators[neuron].observe(potential)
+            self._calibrators[neuron].observe(current.detach())
 
     def _after_neuron(self, neuron: nn.Module, inputs: Any, output: Any) -> Any:
         return with_spikes(output, self._flow.mark(neuron, spikes_in(output)))

@@ -59,7 +59,7 @@ def obstacle(module: nn.Module) -> str | None:
 
 
 def replacement(module: nn.Module, steps: int, alpha: float, learn_alpha: bool) -> FSN:
-    """The few-spikes neuron that is called and read as ``module`` is, and loads its checkpoints."""
+    """The neuron without memory that is called as ``module`` is, and loads its checkpoints."""
     settings: dict[str, Any] = {"steps": steps, "learn_alpha": learn_alpha}
     if isinstance(module, RELUS):
         neuron = FSN(inplace=module.inplace, **settings)
@@ -73,7 +73,7 @@ def replacement(module: nn.Module, steps: int, alpha: float, learn_alpha: bool) 
 
 
 def _host_replacement(module: nn.Module, settings: dict[str, Any]) -> FSN:
-    currents = _currents(module)
+    currents, settings["decay"] = _currents(module), 0
     neuron: Any  # the hosts are imported only when needed
     if currents is None:
         from crest_plugin.spikingjelly import FSNode

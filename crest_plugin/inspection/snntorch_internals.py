@@ -27,6 +27,13 @@ def reset_until(undo: ExitStack, neuron: nn.Module) -> None:
         setattr(neuron, name, torch.zeros_like(neuron.get_buffer(name)))
 
 
+def reset_in_use(neuron: nn.Module) -> str | None:
+    """How it resets, which a later ``reset_mechanism`` does not change. None if that is unknown."""
+    methods = {"subtract": "_base_sub", "zero": "_base_zero", "none": "_base_int"}
+    in_use = getattr(neuron, "state_function", None)
+    return next((reset for reset, name in methods.items() if getattr(neuron, name) == in_use), None)
+
+
 def enlist(neuron: nn.Module) -> None:
     """Let ``snntorch.utils.reset`` reach a copy: only the constructor adds to its list."""
     sys.modules["snntorch"].SpikingNeuron.instances.append(neuron)
