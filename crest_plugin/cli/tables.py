@@ -27,10 +27,11 @@ _SCORES = {
 def print_last_epoch(epoch: dict[str, float]) -> None:
     """Print the validation score that says most about the task, or else the loss."""
     figure = f"Loss {epoch['loss']:.4g}"
-    if key := next((key for key in ("accuracy", "map50", "iou") if f"val_{key}" in epoch), None):
-        label, form = _SCORES[key]
-        label = label.replace("Accuracy", "accuracy")
-        figure = f"Validation {label} {form.format(epoch[f'val_{key}'])}"
+    for key, label in {"accuracy": "accuracy", "map50": "mAP50", "iou": "IoU of events"}.items():
+        if f"val_{key}" in epoch:
+            _, form = _SCORES[key]
+            figure = f"Validation {label} {form.format(epoch[f'val_{key}'])}"
+            break
     print(f"{figure} after {epoch['seconds']:.0f} s.")
 
 

@@ -135,15 +135,15 @@ def checked_recipe(settings: dict[str, Any], source: str) -> Recipe:
     try:
         return Recipe(**settings)
     except ValidationError as error:
-        problems = [f"{'.'.join(map(str, e['loc']))}: {_explain(e)}" for e in error.errors()]
-        raise InputError(f"in {source}, {'; '.join(problems)}") from error
+        raise InputError(f"in {source}, {'; '.join(map(_explained, error.errors()))}") from error
 
 
-def _explain(problem: Any) -> str:
+def _explained(problem: Any) -> str:
+    key = ".".join(map(str, problem["loc"]))
     if problem["type"] != "extra_forbidden":
-        return problem["msg"].lower().removeprefix("value error, ")
+        return f"{key}: {problem['msg'].lower().removeprefix('value error, ')}"
     table = Augmentation if len(problem["loc"]) > 1 else Recipe
-    return f"no such key (there are {', '.join(table.model_fields)})"
+    return f"{key}: no such key (there are {', '.join(table.model_fields)})"
 
 
 def apply_override(override: str, settings: dict[str, Any]) -> None:

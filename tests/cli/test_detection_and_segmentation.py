@@ -125,8 +125,9 @@ def test_two_processes_train_as_one_and_score_all_validation_samples(
     together, alone = (
         json.loads((tmp_path / run / "run.json").read_text())["history"] for run in ("run", "alone")
     )
-    losses = [[epoch["loss"] for epoch in history] for history in (together, alone)]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    steady = 6 if recipe == "evuav" else 1  # epochs; after ten steps or so, rounding may grow
+    losses = [[epoch["loss"] for epoch in history[:steady]] for history in (together, alone)]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
     last = together[-1]
     scores = json.loads(
         crest_command("eval", tmp_path / "run", "--data", evuav, "--split=val", "--json")

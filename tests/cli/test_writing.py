@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 
@@ -45,7 +46,8 @@ def no_file_over(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        yield
+        with patch("sys.dont_write_bytecode", True):  # Python would keep a .pyc that is cut short
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
@@ -146,7 +148,8 @@ def test_training_on_a_full_disk_is_one_line_and_goes_on_afterwards(
             entry.unlink()
     with no_file_over(9000):
         message = crest_command(*training, "--out", tmp_path / "run", fails=True)
-    assert message.startswith("crest: no room for ") and lacks in message
+    assert message.startswith("crest: no room for ")
+    assert lacks in message
     assert (crest_command.errors, names_in(tmp_path / "run")) == ("", [])
     crest_command(*training, "--out", tmp_path / "run")
     models = [(tmp_path / run / "model.safetensors").read_bytes() for run in ("run", "with room")]

@@ -66,7 +66,7 @@ def write_changed(path, weights, card, dotted, value):
 @pytest.mark.parametrize("name", ["classifier.safetensors", "classifier.onnx"])
 def test_no_damage_changes_a_model_in_silence(saved, tmp_path, name):
     sound, path, rng = (saved / name).read_bytes(), tmp_path / name, np.random.default_rng(0)
-    model, frames, refused = crest.load(saved / name), torch.rand(2, 3, 20, 24), 0
+    model, frames, refusals = crest.load(saved / name), torch.rand(2, 3, 20, 24), []
     for place in rng.integers(len(sound), size=150).tolist():
         flipped = bytes([sound[place] ^ 1 << rng.integers(8)])
         for content in (
@@ -78,13 +78,13 @@ def test_no_damage_changes_a_model_in_silence(saved, tmp_path, name):
             try:
                 loaded = crest.load(path)
             except InputError as error:
-                assert str(path) in str(error)
-                assert "cut short" not in str(error) or len(content) < len(sound)
-                refused += 1
+                refusals.append((str(error), len(content)))
             else:
                 assert card_of(loaded) == card_of(model)
                 assert torch.equal(loaded(frames), model(frames))
-    assert refused > 420
+    assert len(refusals) > 420
+    assert all(str(path) in message for message, _ in refusals)
+    assert all(size < len(sound) for message, size in refusals if "cut short" in message)
 
 
 def test_one_changed_digit_of_a_card_is_noticed(saved, tmp_path):

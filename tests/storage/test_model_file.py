@@ -74,7 +74,7 @@ def test_bad_model_files_are_explained(tmp_path):
     with pytest.raises(ValueError, match="cut short"):
         crest.load(path)
     save_file({}, path)
-    with pytest.raises(ValueError, match="not from crest.save"):
+    with pytest.raises(ValueError, match="has no card"):
         crest.load(path)
     save_file({}, path, {"crest_plugin": json.dumps({"format_version": 3})})
     with pytest.raises(ValueError, match="upgrade"):

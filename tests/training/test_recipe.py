@@ -28,7 +28,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         (b"# epochs = 3\n", "has no settings"),
         ("epochs = 3".encode("utf-16"), "not TOML in UTF-8"),
         (b"learning_rate = 0,004", "line 1"),
-        (b"epochs = 3\nepochs = 4", "line 2"),
+        (b"epochs = 3\nepochs = 4\n", "line 2"),
         (b"[augment]\nflip = true\nepochs = 3", "augment.epochs: no such key"),
     ],
 )
@@ -54,6 +54,7 @@ def test_overrides():
         ("format_version=2", "format_version"),
         ("model.width=3", "width"),
         ("model.steps=0", "steps"),
+        ("model={}", "the model's name"),
         ("model.neuron=if", "'fsn'"),
         ("model.learn_alpha=no", "learn_alpha"),
         ("model.frame_per_step=true", "frame_per_step"),

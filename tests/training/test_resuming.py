@@ -69,7 +69,8 @@ def test_a_run_stopped_within_an_epoch_does_that_epoch_again(stopped, unbroken):
 
 
 def test_a_run_that_failed_to_save_its_model_needs_no_more_steps(unbroken, tmp_path):
-    with patch("crest_plugin.workflows.fit.save", side_effect=OSError), pytest.raises(OSError):
+    failing = patch("crest_plugin.workflows.fit.save", side_effect=OSError("no room"))
+    with failing, pytest.raises(OSError, match="no room"):
         fit(tmp_path / "run")
     model = fit(tmp_path / "run", seen := Signals())
     assert (seen.steps, len(model.history)) == ([], 3)
@@ -77,7 +78,7 @@ def test_a_run_that_failed_to_save_its_model_needs_no_more_steps(unbroken, tmp_p
 
 
 def test_no_damage_to_a_checkpoint_gives_other_weights(stopped, unbroken):
-    path, rng, refused = stopped / "checkpoint.ckpt", np.random.default_rng(0), 0
+    path, rng, refusals = stopped / "checkpoint.ckpt", np.random.default_rng(0), []
     sound = path.read_bytes()
     with zipfile.ZipFile(path) as archive:
         directory = archive.start_dir
@@ -92,12 +93,12 @@ def test_no_damage_to_a_checkpoint_gives_other_weights(stopped, unbroken):
             try:
                 model = fit(stopped)
             except FileExistsError as error:
-                assert "checkpoint.ckpt is damaged" in str(error)
+                refusals.append(str(error))
                 assert path.read_bytes() == content
-                refused += 1
             else:
                 assert_same_weights(model, unbroken)
-    assert refused > 2 * len(places)
+    assert len(refusals) > 2 * len(places)
+    assert all("checkpoint.ckpt is damaged" in message for message in refusals)
 
 
 @pytest.mark.parametrize("kind", ["zeroed", "empty", "another program's"])
