@@ -5,20 +5,46 @@ import sys
 import numpy as np
 import pytest
 
+import crest_plugin as crest
 from tests.recordings import noise
+from tests.workflows.toys import rectangles
+
+VOC = (
+    "<annotation><size><width>{}</width><height>{}</height></size><object><name>person</name>"
+    "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>"
+    "</annotation>"
+)
+
+
+@pytest.fixture
+def script(pytestconfig, monkeypatch, capsys, tmp_path):
+    """Runs an example in an empty folder, and gives what it prints."""
+    (tmp_path / "out").mkdir()
+    monkeypatch.chdir(tmp_path / "out")
+
+    def run(name, *arguments):
+        path = str(pytestconfig.rootpath / "examples" / name)
+        monkeypatch.setattr(sys, "argv", [path, *map(str, arguments)])
+        runpy.run_path(path, run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture(params=["spikingjelly", "snntorch"])
-def example(request, pytestconfig, monkeypatch, capsys):
-    """Runs a host's example on a folder, and gives the accuracy that it prints, in per cent."""
-    script = str(pytestconfig.rootpath / "examples" / f"{request.param}_nmnist.py")
+def example(request, script):
+    """Runs a host's example on a folder, and gives its accuracy."""
+    name = f"{request.param}_nmnist.py"
+    return lambda root, epochs: accuracy_in(script(name, root, "--epochs", epochs))
 
-    def run(root, epochs):
-        monkeypatch.setattr(sys, "argv", [script, str(root), "--epochs", str(epochs)])
-        runpy.run_path(script, run_name="__main__")
-        return float(re.search(r"on real spikes: ([\d.]+)%", capsys.readouterr().out)[1])
 
-    return run
+def accuracy_in(output):
+    """In per cent."""
+    return float(re.search(r"on real spikes: ([\d.]+)%", output)[1])
+
+
+def map50_in(output, split):
+    return float(re.search(rf"{split}: mAP50 ([\d.]+)", output)[1])
 
 
 def write_digit(path, digit, seed):
@@ -33,7 +59,8 @@ def write_digit(path, digit, seed):
     path.write_bytes(records.astype(np.uint8).tobytes())
 
 
-def test_example_learns_made_up_digits_and_scores_the_test_split(example, tmp_path):
+@pytest.fixture
+def made_up_digits(tmp_path):
     for index in range(100):
         digit = index % 10
         write_digit(tmp_path / f"Train/{digit}/{index}.bin", digit, seed=index)
@@ -41,8 +68,45 @@ def test_example_learns_made_up_digits_and_scores_the_test_split(example, tmp_pa
         digit = index % 10
         shown = digit + 1 if index < 5 else digit  # a quarter is filed under the wrong digit
         write_digit(tmp_path / f"Test/{digit}/{index}.bin", shown, seed=100 + index)
-    assert example(tmp_path, epochs=20) == 75
+    return tmp_path
+
+
+def test_example_learns_made_up_digits_and_scores_the_test_split(example, made_up_digits):
+    assert example(made_up_digits, epochs=20) == 75
 
 
 def test_example_learns_real_digits(example, real_data):
     assert example(real_data / "n-mnist", epochs=4) >= 85
+
+
+def test_own_network_takes_twenty_lines_and_exports_what_it_learnt(
+    script, made_up_digits, pytestconfig
+):
+    assert len((pytestconfig.rootpath / "examples/own_network.py").read_text().splitlines()) <= 20
+    output = script("own_network.py", made_up_digits)
+    assert accuracy_in(output) == 75
+    assert output.endswith("0.bin shows 1\n")  # the first is filed under the wrong digit
+    assert crest.evaluate("digits.onnx", made_up_digits)["accuracy"] == 0.75
+
+
+def test_own_network_learns_real_digits(script, real_data):
+    assert accuracy_in(script("own_network.py", real_data / "n-mnist")) >= 85
+
+
+def test_fine_tuning_finds_made_up_people(script, tmp_path):
+    size = (64, 48)
+    for seed, (split, count) in enumerate({"train": 16, "val": 2, "test": 4}.items()):
+        folder = tmp_path / "pedro" / split
+        folder.mkdir(parents=True)
+        for index, (events, label) in enumerate(rectangles(count, seed, size, classes=1)):
+            np.save(folder / f"{split}{index}.npy", events)
+            (folder / f"{split}{index}.xml").write_text(
+                VOC.format(*size, *label["boxes"][0].tolist())
+            )
+    assert map50_in(script("fine_tune_pedro.py", tmp_path / "pedro", 25), "test") > 0.7
+    assert crest.load("people.safetensors").sensor_size == size
+
+
+def test_fine_tuning_fits_the_real_people_that_it_is_shown(script, real_data):
+    assert map50_in(script("fine_tune_pedro.py", real_data / "pedro", 30), "train") > 0.1
+    assert crest.load("people.safetensors").classes == ["person"]

@@ -120,9 +120,10 @@ class ForeignClasses(Foreign):
     def _labels(self) -> list[Any]:
         listed = _listed_labels(self.original)  # which spares reading every sample
         is_true = listed is not None and all(
-            listed[row] == _single(sample_of(self.original, row)[1]) for row in self._tried_rows()
+            listed[row] == single_label(sample_of(self.original, row)[1])
+            for row in self._tried_rows()
         )
-        return listed if listed and is_true else list(map(_single, super()._labels()))
+        return listed if listed and is_true else list(map(single_label, super()._labels()))
 
 
 class ForeignSegments(Foreign, SegmentDataset):
@@ -201,12 +202,16 @@ def _listed_labels(dataset: Any) -> list[Any] | None:
     is_changed = is_joint or getattr(dataset, "target_transform", None)
     if targets is None or is_changed or len(targets) != len(dataset):
         return None
-    return list(map(_single, targets))
+    return list(map(single_label, targets))
 
 
-def _single(label: Any) -> Any:
-    """A label of one element as Python's own type, or any other as a list."""
+def single_label(label: Any) -> Any:
+    """A label of one element as Python's own type, a one-hot one as its number, or else a list."""
     array = np.asarray(label)
+    if array.ndim == 1 and array.size > 1 and array.dtype.kind in "iubf":
+        hot = np.flatnonzero(array)
+        if len(hot) == 1 and array[hot[0]] == 1:
+            return int(hot[0])
     label = array.item() if array.size == 1 else array.tolist()
     return _text(label) if isinstance(label, bytes) else label
 

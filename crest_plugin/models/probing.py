@@ -121,8 +121,10 @@ def _with_time_axis(
 def _refuse_mixing_samples(feeding: Feeding, network: nn.Module, frame: Tensor) -> None:
     """A network that takes the batch for time runs too, but lets one sample reach the next."""
     frames = torch.stack([frame, frame]).requires_grad_()
-    # cuDNN's recurrent layers have no backward pass in evaluation mode.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+    with ExitStack() as undo, torch.enable_grad():
+        # cuDNN's recurrent layers have no backward pass in evaluation mode.
+        undo.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+        torch.backends.cudnn.enabled = False
         last = feeding(network, frames.clone())[-1]
         if not last.requires_grad:
             return

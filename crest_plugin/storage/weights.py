@@ -18,6 +18,7 @@ from crest_plugin.tasks.networks import (
     options_taken,
     outline,
 )
+from crest_plugin.torch_internals import not_compiled
 
 
 def loaded_network(
@@ -61,7 +62,8 @@ def refuse_other_shapes(network: nn.Module, weights: Mapping[str, Tensor]) -> No
 def _built(card: Card, weights: Mapping[str, Tensor], architecture: Any) -> nn.Module:
     name = card.network.get("name")
     if isinstance(architecture, nn.Module):
-        return architecture.network if isinstance(architecture, TrainedModel) else architecture
+        network = not_compiled(architecture)
+        return network.network if isinstance(network, TrainedModel) else network
     if architecture:
         options = {key: option for key, option in card.network.items() if key != "name"}
         options = options or {"num_classes": len(card.classes)}

@@ -21,9 +21,8 @@ def class_numbers(dataset: "EventDataset", classes: list[str]) -> np.ndarray:
         return np.array([classes.index(name) for name in own])
     # Names get their numbers by sorting, which a missing class would shift.
     has_same_order = dataset.numbers_its_classes or len(own) == len(unknown) == len(classes)
-    is_by_number = not dataset.names_its_classes or (
-        has_same_order and classes == numerals(len(classes))
-    )
+    has_numerals = numerals(len(classes)) in (classes, own)
+    is_by_number = not dataset.names_its_classes or (has_same_order and has_numerals)
     if is_by_number and len(own) <= len(classes):
         return np.arange(len(own))
     raise InputError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from crest_plugin.readers.hints import Hints
 from crest_plugin.tasks.table import task_for
 from crest_plugin.tasks.task import Subset, Task
 from crest_plugin.workflows.own_transforms import separated
+
+Source = AnyDataset | str | PathLike[str]  # a data set, or its folder
 
 # Enough to show that two sets overlap. A file's digest is quick, and others need their events.
 _MOST_DIGESTS_OF_FILES, _MOST_DIGESTS_OF_SAMPLES = 50_000, 1000

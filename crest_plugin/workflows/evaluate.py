@@ -1,5 +1,6 @@
 """``crest.evaluate``."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
@@ -17,7 +18,12 @@ from crest_plugin.energy.report import Profile
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.hosts import is_host_neuron
 from crest_plugin.inspection.inputs import device_of
-from crest_plugin.models.preprocessing import Transform, composed, without_augmentation
+from crest_plugin.models.preprocessing import (
+    Transform,
+    composed,
+    is_augmentation,
+    without_augmentation,
+)
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.nn.fsn import FSN
 from crest_plugin.tasks.classes import numerals
@@ -36,7 +42,7 @@ _CHANCE_OVERLAP = 0.01  # N-CARS itself holds a few samples twice
 
 def evaluate(
     model: Model,
-    dataset: AnyDataset | str | PathLike[str],
+    dataset: data.Source,
     spiking: bool = False,
     *,
     transform: Transform | None = None,
@@ -74,9 +80,7 @@ def evaluate(
             f"{next(iter(options), 'split')} is for a folder, not for an open data set"
         )
     else:
-        if trained.transform is None:
-            trained.transform = without_augmentation(composed(separated(dataset).steps))
-        subset = data.whole(data.adopted(as_the_model_reads(dataset, trained.transform), task))
+        subset = data.whole(data.adopted(_as_it_is_scored(trained, dataset), task))
         split = "train" if _was_trained_on(trained, subset.dataset) else "test"
     if not trained.is_connected:
         trained = _connected(trained, task, subset.dataset)
@@ -101,6 +105,21 @@ def _refuse_what_it_lacks(
             raise InputError(f"--{option} is for {owner}, and the model is for {task.name}")
     if draw:
         one_of("the ending of --draw", Path(str(draw)).suffix.lower(), PICTURES)
+
+
+def _as_it_is_scored(model: TrainedModel, dataset: AnyDataset) -> AnyDataset:
+    """The data set, whose transform a model that has none takes over."""
+    steps = separated(dataset).steps
+    if model.transform is None and steps:
+        model.transform = without_augmentation(composed(steps))
+    read = as_the_model_reads(dataset, model.transform)
+    if read is not dataset and (random := list(filter(is_augmentation, steps))):
+        warnings.warn(
+            f"evaluate leaves out the data set's {type(random[0]).__name__}, as it does all "
+            "augmentation; to score changed samples, pass a list of them",
+            stacklevel=3,
+        )
+    return read
 
 
 def _split_of(

@@ -1,6 +1,7 @@
 """Telling a data set's own transform from its events, so that the model can take it along."""
 
 import inspect
+import re
 from contextlib import suppress
 from copy import copy, deepcopy
 from functools import partial
@@ -18,6 +19,8 @@ from crest_plugin.models.preprocessing import (
     steps_of,
     without_augmentation,
 )
+
+_ADDRESS = re.compile(r" at 0x\w+")
 
 
 class Separated(NamedTuple):
@@ -54,15 +57,14 @@ def starts_with(steps: list[Transform], start: list[Transform]) -> bool:
     return list(map(_settings, steps[: len(start)])) == list(map(_settings, start))
 
 
-def _settings(step: Any) -> object:
+def _settings(step: Any) -> str:
     """What is equal for two steps that were written and set alike."""
     if inspect.isfunction(step):
-        captured = [cell.cell_contents for cell in step.__closure__ or ()]
-        code = step.__code__
-        return code.co_code, code.co_names, repr((code.co_consts, step.__defaults__, captured))
-    if type(step).__repr__ is object.__repr__:
-        return type(step), repr(getattr(step, "__dict__", None))
-    return repr(step)
+        code, captured = step.__code__, [cell.cell_contents for cell in step.__closure__ or ()]
+        step = (code.co_code, code.co_names, code.co_consts, step.__defaults__, captured)
+    elif type(step).__repr__ is object.__repr__:
+        step = (type(step), getattr(step, "__dict__", None))
+    return _ADDRESS.sub("", repr(step))
 
 
 def _of_parts(dataset: ConcatDataset) -> Separated:
@@ -89,14 +91,14 @@ def _of_plain(dataset: Any) -> Separated:
     transform = getattr(dataset, "__dict__", {}).get("transform")
     if not callable(transform) or not _only_transforms_events(dataset):
         return Separated(dataset, [])
-    bare = copy(dataset)
-    bare.transform = np.asarray  # rather than None, which it may call without asking
-    if isinstance(dataset, tonic.Dataset):
-        bare.transform = None
-    with suppress(Exception):  # it may go on to do what only frames allow
-        if is_events(sample_of(bare, 0)[0]):
-            return Separated(bare, steps_of(transform))
-    return Separated(dataset, steps_of(transform))
+    for stand_in in (None, np.asarray):  # it may call its transform without asking if it has one
+        bare = copy(dataset)
+        bare.transform = stand_in
+        with suppress(Exception):  # or go on to do what only frames allow
+            if is_events(sample_of(bare, 0)[0]):
+                return Separated(bare, steps_of(transform))
+    gives_frames = not is_events(sample_of(dataset, 0)[0])
+    return Separated(dataset, steps_of(transform) if gives_frames else [])
 
 
 def _only_transforms_events(dataset: Any) -> bool:

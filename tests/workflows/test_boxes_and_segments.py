@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 import torch
 from tonic import transforms
+from torch.utils.data import Subset
 from torchvision.ops import box_iou
 
 import crest_plugin as crest
+from crest_plugin.datasets import Gen1
 from crest_plugin.export import export
 from crest_plugin.readers.box_arrays import corners_of
 from crest_plugin.tasks.segmentation.features import EventFeatures
+from tests.recordings import street, write_gen1
 from tests.workflows import toys
 from tests.workflows.toys import QUICKLY, rectangles, refusal, specks
 
@@ -64,6 +67,14 @@ def test_a_detector_learns_in_a_users_own_loop():
     assert crest.evaluate(detector, BOXES[:16], transform=mestor)["map50"] > 0.7
     best = crest.predict(detector, BOXES[0][0], transform=mestor, confidence=0.01)[:1]
     assert box_iou(torch.from_numpy(corners_of(best)), BOXES[0][1]["boxes"]) > 0.5
+
+
+def test_a_part_of_one_of_our_data_sets_keeps_its_boxes(tmp_path):
+    write_gen1(tmp_path / "train", "street", *street(0, labels=4))
+    whole = Gen1(tmp_path, "train")
+    model = crest.fit(SMALL, Subset(whole, [1, 2]), **QUICKLY | {"epochs": 1}, validation_share=0)
+    assert (model.classes, model.sensor_size) == (whole.classes, (304, 240))
+    assert crest.evaluate(model, Subset(whole, [3]))["samples"] == 1
 
 
 def test_every_listed_network_is_built_by_its_name_alone():

@@ -162,7 +162,8 @@ def test_augmentation_is_drawn_anew_in_each_epoch_and_left_out_afterwards(tmp_pa
     )
     model = crest.fit(network, Bars(transform=drop), **QUICKLY, validation_share=0)
     assert len(set(map(tuple, seen))) == len(seen) == 4 * 48
-    loaded = round_trip(model, toys.mlp, Bars(12, 1, drop), tmp_path)
+    with pytest.warns(UserWarning, match="leaves out the data set's DropEvent"):
+        loaded = round_trip(model, toys.mlp, Bars(12, 1, drop), tmp_path)
     assert loaded.transform == to_frame()
 
 
@@ -233,6 +234,8 @@ def test_classes_are_matched_by_name_or_else_by_number():
 
     numbered = crest.fit(toys.mlp(), TRAIN, to_frame(), **QUICKLY)
     assert crest.evaluate(numbered, Subset(Bars(12, 1), [1, 2, 5]))["accuracy"] == 1
+    one_hot = [(events, np.eye(3)[label]) for events, label in TEST]
+    assert crest.evaluate(numbered, one_hot) == crest.evaluate(numbered, TEST)
     assert "'b'" in refusal(crest.evaluate, numbered, [(TEST[1][0], "b"), (TEST[2][0], "c")])
 
 

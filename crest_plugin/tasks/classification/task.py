@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Classification(Task):
-    """A label is a class's number or name, and the network gives scores ``[B, classes]``."""
+    """A label is a class's number, name or one-hot vector, and scores are ``[B, classes]``."""
 
     name = "classification"
     networks = {name: partial(classifier, name) for name in BACKBONES}
@@ -41,7 +41,9 @@ class Classification(Task):
     predict = staticmethod(prediction.predict)
 
     def recognises(self, events: Any, label: Any) -> bool:
-        array = np.asarray(label)
+        from crest_plugin.datasets.foreign import single_label
+
+        array = np.asarray(single_label(label))
         is_whole = array.dtype.kind == "f" and not (array % 1).any()
         return array.size == 1 and (array.dtype.kind in "iubUS" or is_whole)
 

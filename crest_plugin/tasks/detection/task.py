@@ -66,9 +66,11 @@ class Detection(Task):
     def head_width(self, classes: int) -> int:
         return PER_LEVEL * (5 + classes)
 
-    def study(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
+    def study(self, model: TrainedModel, recipe: Recipe, dataset: "EventDataset") -> None:
+        from crest_plugin.datasets.boxes import BoxDataset
         from crest_plugin.tasks.survey import note_frames
 
+        assert isinstance(dataset, BoxDataset)
         if isinstance(model.transform, MESTOR):
             if model.transform.sensor_size is None:
                 raise InputError("a detector needs one mestor.sensor_size for all samples")
@@ -82,7 +84,7 @@ class Detection(Task):
         )
 
     def network_options(
-        self, options: dict[str, Any], model: TrainedModel, dataset: Any
+        self, options: dict[str, Any], model: TrainedModel, dataset: "EventDataset"
     ) -> dict[str, Any]:
         decided = super().network_options(options, model, dataset)
         if "anchors" not in options and options["name"] in self.networks:
@@ -92,7 +94,7 @@ class Detection(Task):
             decided["anchors"] = _anchors(model, dataset, len(levels))
         return decided
 
-    def connect(self, model: TrainedModel, recipe: Recipe, dataset: Any) -> None:
+    def connect(self, model: TrainedModel, recipe: Recipe, dataset: "EventDataset") -> None:
         windows = Windows(model, Subset(dataset, np.arange(1)), model.transform)
         events, end = windows.window(0)
         output = wire(model, recipe, events, self.output_rank, end)
@@ -129,7 +131,7 @@ class Detection(Task):
             model.prediction["confidence"] = model.history[-1]["val_confidence"]
 
 
-def _anchors(model: TrainedModel, dataset: Any, levels: int) -> list[list[float]]:
+def _anchors(model: TrainedModel, dataset: "EventDataset", levels: int) -> list[list[float]]:
     boxes = np.concatenate(dataset.targets)
     if not len(boxes):
         raise InputError(f"{dataset.location_on_system or 'the data'} has no boxes to train on")
