@@ -129,13 +129,13 @@ def test_a_full_disk_is_one_line_and_keeps_the_earlier_file(
     )
     model = crest.TrainedModel(network, "classification", transform, ["background", "cars"])
     crest.save(model, files["MODEL"])
-    out.mkdir()
-    (out / name).write_text("earlier")
     command = [*(files.get(word, word) for word in arguments), out / name, "--overwrite"]
+    crest_command(*command)  # which also lets Numba write its cache
+    earlier = {path: path.read_bytes() for path in out.iterdir()}
     with no_file_over(1000):
         message = crest_command(*command, fails=True)
     assert message == f"crest: no room for {out / name} (File too large); free some space"
-    assert (names_in(out), (out / name).read_text()) == ([name], "earlier")
+    assert {path: path.read_bytes() for path in out.iterdir()} == earlier
 
 
 @pytest.mark.parametrize("lacks", ["frames-", "checkpoint.ckpt"])
