@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from crest_plugin.workflows.fit import fit as fit
     from crest_plugin.workflows.predict import predict as predict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 add_old_modules()
 

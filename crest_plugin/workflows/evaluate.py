@@ -157,11 +157,10 @@ def _split_of(
 
 def _was_trained_on(model: TrainedModel, dataset: EventDataset) -> bool:
     origin = model.origin
-    if origin.digests:
-        seen, own = set(origin.digests), set(data.digests_of(dataset))
-        if len(own & seen) > _CHANCE_OVERLAP * len(own):
-            return True
-    return origin.fingerprint is not None and origin.fingerprint == dataset.fingerprint()
+    if not origin.digests:  # as in format 1. Without files, a fingerprint tells only the labels.
+        return bool(dataset.data) and origin.fingerprint == dataset.fingerprint()
+    seen, own = set(origin.digests), set(data.digests_of(dataset))
+    return len(own & seen) > _CHANCE_OVERLAP * len(own)
 
 
 def _connected(model: TrainedModel, task: Task, dataset: EventDataset) -> TrainedModel:

@@ -258,3 +258,11 @@ def test_classes_are_matched_by_name_or_else_by_number():
 )
 def test_wrong_data_is_refused_in_a_line(dataset, transform, words):
     assert words in refusal(crest.fit, toys.mlp(), dataset, transform)
+
+
+def test_other_samples_with_the_same_labels_are_a_test():
+    from crest_plugin.datasets import MovingShapes
+
+    model = crest.fit({"name": "convnet", "widths": [4]}, MovingShapes(8), epochs=1, verbose=False)
+    splits = [crest.evaluate(model, MovingShapes(8, split))["split"] for split in ("train", "test")]
+    assert splits == ["train", "test"]
