@@ -195,6 +195,7 @@ def trained():
         crest.convert,
     ],
 )
+@pytest.mark.filterwarnings("ignore:convert found no neuron")
 def test_a_trained_model_keeps_all_that_it_knows(trained, changed, tmp_path):
     other, frames = changed(trained), torch.rand(2, 3, 8, 12)
     torch.testing.assert_close(other(frames), trained(frames))
