@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import gc
 import logging
 import os
 import platform
@@ -26,6 +27,7 @@ _LONGEST_LINE = 1200  # characters; a message may quote a value of any length
 def run_as_command(app: Callable[[], object]) -> None:
     """Any error ends in one line on standard error and exit status 1, unless CREST_DEBUG is set."""
     keep_freed_memory()
+    gc.set_threshold(100_000)  # importing torch would set off hundreds of collections
     if sys.argv[1:2] != ["train"]:  # where Lightning stops at the end of a step instead
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts go
     if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack µ, or a class's name

@@ -66,3 +66,10 @@ def test_marked_events_cluster_within_a_window():
     found = target_boxes(events)[["t", "x", "w", "h"]].tolist()
     assert found == [(50_000, 5, 5, 5), (50_000, 14, 1, 1), (100_000, 9, 1, 1)]
     assert len(target_boxes(events[:0])) == 0
+
+
+def test_a_column_of_predicts_rows_is_scored_as_it_is():
+    rows = np.zeros(3, [("label", "u1"), ("probability", "<f4")])  # so its stride is no float's
+    rows["probability"], metric = [1.0, 1.0, 0.0], EventScores((6, 5))
+    metric.update(rows["probability"], np.array([1, 0, 1]), noise(3, (6, 5), 1000, 0))
+    assert float(metric.compute()["iou"]) == pytest.approx(1 / 3)
