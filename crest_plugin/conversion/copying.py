@@ -8,8 +8,13 @@ from torch import nn
 
 from crest_plugin.inspection import snntorch_internals
 from crest_plugin.inspection.graph import tensors_in
-from crest_plugin.inspection.hosts import lineage
+from crest_plugin.inspection.hosts import is_host_neuron, lineage
 from crest_plugin.nn.fsn import FSN
+
+
+def copy_with(model: nn.Module, substitutes: Mapping[nn.Module, nn.Module]) -> nn.Module:
+    """A deep copy in which every reference to a substituted module leads to its substitute."""
+    return Copier(model).whole(substitutes)
 
 
 class Copier:
@@ -29,14 +34,11 @@ class Copier:
         return copy.deepcopy(part, self._memo)
 
     def whole(self, substitutes: Mapping[nn.Module, nn.Module]) -> nn.Module:
-        """The copy, in which every reference to a substituted module leads to its substitute.
-
-        It is a new object, so ``reset_net``'s cached list of modules cannot be stale for it.
-        """
+        """The copy. It is a new object, so ``reset_net``'s cached list of modules is not stale."""
         self._memo |= {id(module): new for module, new in substitutes.items()}
         copied = self.part(self._model)
         for module in copied.modules():
-            if "snntorch.SpikingNeuron" in lineage(module):
+            if is_host_neuron(module) and "snntorch.SpikingNeuron" in lineage(module):
                 snntorch_internals.enlist(module)
         _keep_activations_in_use(self._model, copied)
         return copied

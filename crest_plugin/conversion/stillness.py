@@ -1,11 +1,13 @@
 """Finding out whether a model's time steps only repeat one input."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from crest_plugin.conversion.copying import Copier
+from crest_plugin.conversion.copying import copy_with
+from crest_plugin.inspection import snntorch_internals
 from crest_plugin.inspection.graph import tensors_in
 from crest_plugin.inspection.hosts import fresh_state, input_in, is_host_neuron, is_multi_step
 from crest_plugin.inspection.inputs import Inputs, calls, forked_random_state
@@ -15,7 +17,7 @@ from crest_plugin.nn.spike_mode import uncompiled
 @torch.no_grad()
 def repeats_still_input(model: nn.Module, sample: Inputs) -> bool:
     """Whether, in every batch, the host's neuron that runs first meets one input at 2+ steps."""
-    model = Copier(model).whole({})
+    model = copy_with(model, {})
     met: dict[nn.Module, list[Tensor]] = {}
 
     def note(neuron: nn.Module, args: Any, kwargs: Any) -> None:
@@ -23,9 +25,10 @@ def repeats_still_input(model: nn.Module, sample: Inputs) -> bool:
             current = input_in(args, kwargs).clone()
             met.setdefault(neuron, []).extend(current if is_multi_step(neuron) else [current])
 
-    for neuron in filter(is_host_neuron, model.modules()):
-        neuron.register_forward_pre_hook(note, with_kwargs=True)
-    with uncompiled(), forked_random_state(model):
+    with uncompiled(), forked_random_state(model), ExitStack() as undo:
+        undo.callback(snntorch_internals.release, model)
+        for neuron in filter(is_host_neuron, model.modules()):
+            neuron.register_forward_pre_hook(note, with_kwargs=True)
         for arguments in calls(model, sample):
             if all(map(_is_blank, tensors_in(arguments))):
                 return False

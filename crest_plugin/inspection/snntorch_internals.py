@@ -4,7 +4,8 @@ import inspect
 import sys
 from contextlib import ExitStack
 from numbers import Real
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -12,6 +13,32 @@ from torch import nn
 from crest_plugin.torch_internals import unsaved_buffers
 
 NEURON_PACKAGE = "snntorch._neurons"
+_TOOL_PACKAGE = "snntorch.functional."
+
+
+class Tool(NamedTuple):
+    """A function or class of ``snntorch.functional`` by its name, and a class's instance."""
+
+    name: str
+    instance: Any
+
+
+def running_tool() -> Tool | None:
+    """The tool whose own code, directly or through torch, called the caller."""
+    frame: FrameType | None = sys._getframe(2)
+    outermost = None
+    while frame:
+        module = frame.f_globals.get("__name__") or ""
+        if module.startswith(_TOOL_PACKAGE):
+            outermost = frame
+        elif not module.startswith("torch."):
+            break
+        frame = frame.f_back
+    if outermost is None:
+        return None
+    instance = outermost.f_locals.get("self")
+    classes = [cls for cls in type(instance).__mro__ if cls.__module__.startswith(_TOOL_PACKAGE)]
+    return Tool(classes[0].__name__ if classes else outermost.f_code.co_name, instance)
 
 
 def has_state(module: nn.Module) -> bool:
@@ -37,6 +64,13 @@ def reset_in_use(neuron: nn.Module) -> str | None:
 def enlist(neuron: nn.Module) -> None:
     """Let ``snntorch.utils.reset`` reach a copy: only the constructor adds to its list."""
     sys.modules["snntorch"].SpikingNeuron.instances.append(neuron)
+
+
+def release(model: nn.Module) -> None:
+    """Take the model's neurons off that list, which would keep them for ever."""
+    if "snntorch" in sys.modules:
+        listed, neurons = sys.modules["snntorch"].SpikingNeuron.instances, set(model.modules())
+        listed[:] = [neuron for neuron in listed if neuron not in neurons]
 
 
 def start_as_leaky(neuron: nn.Module, arguments: dict[str, Any]) -> None:
