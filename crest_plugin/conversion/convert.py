@@ -8,22 +8,20 @@ from typing import Any, Literal, overload
 import torch
 from torch import nn
 
-from crest_plugin.checks import one_of, whole_number
-from crest_plugin.conversion import counting, replacements
+from crest_plugin.checks import one_of
+from crest_plugin.conversion import counting, merging, replacements
 from crest_plugin.conversion.calibration import Calibrator
 from crest_plugin.conversion.copying import Copier
+from crest_plugin.conversion.grades import Grades
+from crest_plugin.conversion.naming import listed, named
 from crest_plugin.conversion.readouts import defined_last
 from crest_plugin.conversion.rehearsal import Rehearsal
 from crest_plugin.conversion.report import ConversionReport, MemoryLossWarning, report_on
 from crest_plugin.conversion.stillness import repeats_still_input
-from crest_plugin.errors import InputError
 from crest_plugin.inspection.hosts import is_host_neuron
 from crest_plugin.inspection.inputs import Inputs
-from crest_plugin.nn.few_spikes import check_settings
 from crest_plugin.nn.fsn import FSN
-from crest_plugin.nn.memory import MOST_MERGED, remembering_neurons
 
-_DEFAULT_STEPS, _DEFAULT_ALPHA = 5, 3.0
 _CALLER = 3  # frames up from a warning, past convert's decorator
 _MEMORY_DROPPED = (
     "The new neurons keep no memory from one time step to the next, and the replaced neurons did. "
@@ -47,9 +45,10 @@ _UNUSED = (
     "merge_steps. For graded neurons without memory, pass memory=False."
 )
 _READOUT_UNCLEAR = (
-    "{0!r} was converted as a hidden neuron, but may be the final one, which should hand over its "
-    "potential. Give convert a sample to find out, or pass readout={0!r} or readout=()."
+    "{0} was converted as a hidden neuron, but may be the final one, which should hand over its "
+    "potential. Give convert a sample to find out, or pass readout={0} or readout=()."
 )
+_NOTHING_REPLACED = "convert found no neuron or ReLU module to replace; report=True says why"
 
 
 @overload
@@ -109,146 +108,74 @@ def convert(
         >>> crest.convert(model, steps=4)[1]
         FSN(steps=4, alpha=3)
     """
-    _check_merging(model, merge_steps, memory)
-    steps_of = _steps_of(model, steps, alpha)
+    one_of("memory", memory, (None, True, False))
+    merging.check_merge_steps(model, merge_steps, memory)
+    grades = Grades(model, steps, alpha, learn_alpha)
     if isinstance(sample, Iterator):  # it is read twice
         sample = list(sample)
-    reasons = _reasons_to_leave(model, _named(model, "keep", keep))
-    hosts = [module for module in steps_of if is_host_neuron(module) and module not in reasons]
-    may_run_once = bool(hosts) and set(hosts) == set(_stateful(model)) and merge_steps == 1
-    is_still = False
-    if may_run_once and sample is not None and not memory:
-        is_still = repeats_still_input(model, sample)
+    kept = named(model, "keep", keep)
+    reasons = _reasons_to_leave(model, kept)
+    hosts = [m for m in model.modules() if is_host_neuron(m) and m not in reasons]
+    stateful = merging.stateful_layers(model)
+    may_run_once = bool(hosts) and hosts == stateful and merge_steps == 1 and not memory
+    is_still = may_run_once and sample is not None and repeats_still_input(model, sample)
     keeps_memory = not is_still if memory is None else memory
-    if keeps_memory:
-        reasons |= {module: why for module in hosts if (why := counting.obstacle(module))}
 
     copier = Copier(model)
-    new: dict[nn.Module, FSN] = {}
-    for module, count in steps_of.items():
-        if module in reasons:
-            continue
-        if keeps_memory and is_host_neuron(module):
-            new[module] = counting.replacement(module, merge_steps, copier.part)
+    new = merging.merged_own_neurons(model, merge_steps, kept, copier.part)
+    for host in hosts if keeps_memory else ():
+        if reason := counting.obstacle(host):
+            reasons[host] = reason
         else:
-            new[module] = replacements.replacement(
-                module, count, alpha or _DEFAULT_ALPHA, learn_alpha
-            )
-        new[module].train(module.training)
-    graded = [module for module in new if not new[module].remembers]
-    for neuron in remembering_neurons(model):
-        if neuron.counts and neuron.top == 1 and neuron.merge_steps < merge_steps:
-            if neuron not in _named(model, "keep", keep):
-                new[neuron] = counting.merged(copier.part(neuron), merge_steps)
+            new[host] = counting.replacement(host, merge_steps, copier.part)
+    others = [m for m in _candidates(model.modules()) if m not in reasons and m not in new]
+    graded = {module: grades.neuron_for(module) for module in others}
+    new |= graded
+    for module, neuron in new.items():
+        neuron.train(module.training)
     converted = copier.whole(new)
 
-    notes: list[str] = []
-    alarms: dict[str, type[Warning]] = {}
-    forgetting = [module for module in graded if is_host_neuron(module)]
-    if forgetting:
-        notes.append(_RUN_ONCE if is_still else _MEMORY_DROPPED)
-        if memory is None:
-            logging.getLogger(__name__).warning("crest.convert: %s", _RUN_ONCE)
-    final: list[nn.Module] = []
-    if sample is not None and graded:
-        calibrators = [Calibrator(new[old], replacements.ceiling(old)) for old in graded]
-        found = Rehearsal(converted, sample, calibrators).final_neurons
-        # A lone neuron is meant to fire.
-        final = [old for old in forgetting if new[old] in found and old is not model]
-    elif forgetting:
-        last, runs_last = defined_last(model)
-        final = [old for old in forgetting if old is last]
-        if final and not runs_last and readout is None:
-            alarms[_READOUT_UNCLEAR.format(*_names(model, [final.pop()]))] = UserWarning
-    for module in final if readout is None else _named(model, "readout", readout):
+    final, unclear = _calibrate_and_find_final(model, converted, graded, sample)
+    for module in final if readout is None else named(model, "readout", readout):
         if module in new:
             new[module].become_readout()
 
+    notes: list[str] = []
+    alarms: dict[str, type[Warning]] = {}
+    if hosts and not keeps_memory:
+        notes.append(_RUN_ONCE if is_still else _MEMORY_DROPPED)
+    if is_still and memory is None:
+        logging.getLogger(__name__).warning("crest.convert: %s", _RUN_ONCE)
+    if unclear and readout is None:
+        alarms[_READOUT_UNCLEAR.format(listed(model, unclear))] = UserWarning
+    if hosts and keeps_memory and (unused := grades.unused_by(graded)):
+        alarms[_UNUSED.format(", ".join(unused))] = UserWarning
     if merge_steps > 1:
         notes.append(_MERGED.format(merge_steps))
-        unmerged = [m for m in _stateful(model) if not _merges(new.get(m, m), merge_steps)]
-        reasons = dict.fromkeys(unmerged, "its memory cannot be merged") | reasons
-        if unmerged:
-            alarms[_NOT_MERGED.format(_names(model, unmerged), merge_steps)] = MemoryLossWarning
-    if hosts and keeps_memory and (unused := _unused(model, graded, steps, alpha, learn_alpha)):
-        alarms[_UNUSED.format(", ".join(unused))] = UserWarning
+        if unmerged := [m for m in stateful if not merging.merges(new.get(m, m), merge_steps)]:
+            reasons = dict.fromkeys(unmerged, "its memory cannot be merged") | reasons
+            alarms[_NOT_MERGED.format(listed(model, unmerged), merge_steps)] = MemoryLossWarning
+    if not new:
+        alarms[_NOTHING_REPLACED] = UserWarning
     for alarm, category in alarms.items():
         warnings.warn(alarm, category, stacklevel=_CALLER)
-    if not new:
-        warnings.warn("convert found no neuron or ReLU module to replace", stacklevel=_CALLER)
     return (converted, report_on(model, new, reasons, [*notes, *alarms])) if report else converted
 
 
-def _check_merging(model: nn.Module, merge_steps: int, memory: bool | None) -> None:
-    whole_number("merge_steps", merge_steps, high=MOST_MERGED)
-    one_of("memory", memory, (None, True, False))
-    if merge_steps > 1 and memory is False:
-        raise InputError("merge_steps is for neurons with memory; omit it, or memory=False")
-    for neuron in remembering_neurons(model):
-        if neuron.merge_steps not in (1, merge_steps):
-            raise InputError(
-                f"{_names(model, [neuron])[0]!r} already merges {neuron.merge_steps} steps; pass "
-                f"merge_steps={neuron.merge_steps}, or convert the original"
-            )
-
-
-def _steps_of(
-    model: nn.Module, steps: int | Mapping[str, int] | None, alpha: float | None
-) -> dict[nn.Module, int]:
-    """Each candidate, with the K that it has if it gets no memory."""
-    by_name = {"": _DEFAULT_STEPS, **_by_name(steps)}
-    steps_of = {}
-    for prefix in sorted(by_name, key=len):
-        check_settings(by_name[prefix], _DEFAULT_ALPHA if alpha is None else alpha)
-        steps_of |= dict.fromkeys(_candidates(_named(model, "steps", prefix)), by_name[prefix])
-    return steps_of
-
-
-def _by_name(steps: int | Mapping[str, int] | None) -> Mapping[str, int]:
-    if steps is None:
-        return {}
-    return steps if isinstance(steps, Mapping) else {"": steps}
-
-
-def _unused(
-    model: nn.Module,
-    graded: list[nn.Module],
-    steps: int | Mapping[str, int] | None,
-    alpha: float | None,
-    learn_alpha: bool,
-) -> list[str]:
-    """The settings of graded neurons that were given and reach none."""
-    unused = [
-        f"steps[{name!r}]" if name else "steps"
-        for name in _by_name(steps)
-        if set(graded).isdisjoint(_named(model, "steps", name))
-    ]
-    given = {"alpha": alpha, "learn_alpha": learn_alpha}
-    return unused + [name for name, value in given.items() if value and not graded]
-
-
-def _stateful(model: nn.Module) -> list[nn.Module]:
-    return list(filter(counting.carries_state, model.modules()))
-
-
-def _merges(module: nn.Module, merge_steps: int) -> bool:
-    return getattr(module, "merge_steps", 1) == merge_steps
-
-
-def _names(model: nn.Module, modules: list[nn.Module]) -> list[str]:
-    return [name for name, module in model.named_modules() if module in modules]
-
-
-def _named(model: nn.Module, argument: str, names: str | Iterable[str]) -> list[nn.Module]:
-    """The modules with these names, and all that is in them."""
-    known = dict(model.named_modules(remove_duplicate=False))
-    modules: list[nn.Module] = []
-    for name in [names] if isinstance(names, str) else names:
-        if name not in known:
-            choices = [key for key, module in known.items() if replacements.is_candidate(module)]
-            raise InputError(f"{argument} names {name!r}, but the model's neurons are {choices}")
-        modules += known[name].modules()
-    return modules
+def _calibrate_and_find_final(
+    model: nn.Module, converted: nn.Module, graded: dict[nn.Module, FSN], sample: Inputs | None
+) -> tuple[list[nn.Module], list[nn.Module]]:
+    """The hosts' neurons, of those now graded, that are final, and those that may be."""
+    hosts = [old for old in graded if is_host_neuron(old)]
+    if sample is None or not graded:
+        last, runs_last = defined_last(model)
+        final = [old for old in hosts if old is last]
+        return (final, []) if runs_last else ([], final)
+    calibrators = [Calibrator(graded[old], replacements.ceiling(old)) for old in graded]
+    found = Rehearsal(converted, sample, calibrators).final_neurons
+    return [
+        old for old in hosts if graded[old] in found and old is not model
+    ], []  # a lone one fires
 
 
 def _candidates(modules: Iterable[nn.Module]) -> list[nn.Module]:

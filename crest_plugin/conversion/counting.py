@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from crest_plugin.inspection import snntorch_internals, spikingjelly_internals
-from crest_plugin.inspection.hosts import is_host_neuron, lineage, package_of
+from crest_plugin.inspection.hosts import lineage, package_of
 from crest_plugin.inspection.inputs import forked_random_state
 from crest_plugin.nn.memory import Remembering
 
@@ -48,21 +48,6 @@ def replacement(module: nn.Module, merge_steps: int, copied: Callable[[Any], Any
         else:
             neuron.register_buffer(_our_name(name), copied(buffer), persistent=name in saved)
     return neuron
-
-
-def merged(neuron: Remembering, merge_steps: int) -> Remembering:
-    """This counting neuron, which took single steps, set to merge them."""
-    neuron.start_counting(merge_steps, None, float(neuron.quantum))
-    return neuron
-
-
-def carries_state(module: nn.Module) -> bool:
-    """Whether what this layer gives at one time step depends on the steps before."""
-    if hasattr(module, "remembers"):
-        return bool(module.remembers)
-    is_dropout = any(name.startswith("spikingjelly.Drop") for name in lineage(module))
-    is_stateful = spikingjelly_internals.has_state(module) and not is_dropout
-    return is_stateful or is_host_neuron(module) or isinstance(module, nn.RNNBase | nn.RNNCellBase)
 
 
 def _reproduced(cls: type) -> tuple[str, ...]:

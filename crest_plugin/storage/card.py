@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import nn
@@ -17,6 +17,7 @@ from crest_plugin.models.origin import DIGEST_LENGTH, Origin
 from crest_plugin.models.preprocessing import Transform
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.nn.fsn import FSN
+from crest_plugin.nn.memory import Remembering
 from crest_plugin.storage.transforms import built, described
 from crest_plugin.tasks.networks import arguments_of, is_ours, task_of
 from crest_plugin.tasks.segmentation.features import EventFeatures
@@ -33,6 +34,14 @@ class Neuron(BaseModel):
     steps: int
     alpha: float
     output: bool
+    memory: Literal["none", "graded", "counting"] = "none"
+    merge_steps: int = 1
+
+    def remembering(self) -> str:
+        """How it remembers, for a message."""
+        if self.memory == "counting":
+            return f"counts spikes with merge_steps={self.merge_steps}"
+        return "has no memory" if self.memory == "none" else "is graded and has memory"
 
 
 class Card(BaseModel):
@@ -159,7 +168,7 @@ def card_in(metadata: Mapping[str, str]) -> Card:
 def neurons_of(network: nn.Module) -> dict[str, Neuron]:
     """The settings of each few-spikes neuron, by its name."""
     return {
-        name: Neuron(steps=module.steps, alpha=module.alpha, output=module.output)
+        name: _settings_of(module)
         for name, module in network.named_modules()
         if isinstance(module, FSN)
     }
@@ -175,13 +184,28 @@ def set_neurons(network: nn.Module, neurons: Mapping[str, Neuron]) -> None:
             "build the network as it was saved, with crest.convert if that was used"
         )
     for name, saved in neurons.items():
+        if own[name].remembering() != saved.remembering():
+            raise InputError(
+                f"the file's neuron at {name!r} {saved.remembering()}, and the network's "
+                f"{own[name].remembering()}; build it, or convert it, with the decay, memory and "
+                "merge_steps that it was saved with"
+            )
+    for name, saved in neurons.items():
         neuron: Any = network.get_submodule(name)
         neuron.steps = saved.steps
         if saved.output:
             neuron.become_readout()
         neuron.output = saved.output
-        if not math.isclose(own[name].alpha, saved.alpha):
+        if not math.isclose(neuron.alpha, saved.alpha):
             neuron.alpha = saved.alpha
+
+
+def _settings_of(neuron: FSN) -> Neuron:
+    settings = Neuron(steps=neuron.steps, alpha=neuron.alpha, output=neuron.output)
+    if isinstance(neuron, Remembering) and neuron.remembers:
+        settings.memory = "counting" if neuron.counts else "graded"
+        settings.merge_steps = neuron.merge_steps
+    return settings
 
 
 def _upgraded(description: dict[str, Any]) -> dict[str, Any]:
