@@ -13,12 +13,14 @@ from torch.fx import Proxy
 from crest_plugin.checks import one_of, positive_number
 from crest_plugin.errors import InputError
 from crest_plugin.inspection import snntorch_internals
+from crest_plugin.inspection.snntorch_tools import marked
 from crest_plugin.nn.dynamics import Dynamics, Reset, Surrogate
 from crest_plugin.nn.few_spikes import check_settings, quantum_of
 from crest_plugin.nn.fsn import Rule
 from crest_plugin.nn.memory import Remembering
 from crest_plugin.nn.spike_tensor import plain
 from crest_plugin.nn.surrogate import conjoint_step
+from crest_plugin.torch_internals import has_forward_hooks
 
 __all__ = ["FewSpike", "conjoint"]
 
@@ -107,11 +109,12 @@ class FewSpike(Remembering, snntorch.Leaky):
         if isinstance(input_, Proxy) or not self.remembers:
             if self.keeps_potential:
                 self.mem = input_
-            value = super().forward(input_)
+            value = self._for_tools(super().forward(input_))
             return (value, input_) if self.returns_mem else value
         if self.init_hidden and mem is not None:
             raise TypeError("with init_hidden=True the neuron keeps mem itself, so pass none")
         value, self.mem = self.one_step(input_, self.mem if mem is None else mem)
+        value = self._for_tools(value)
         return (value, self.mem) if self.returns_mem else value
 
     def dynamics(self, step: Tensor) -> Dynamics:
@@ -150,6 +153,16 @@ class FewSpike(Remembering, snntorch.Leaky):
             f"{described}, reset_mechanism={self.reset_mechanism}" if self.remembers else described
         )
 
+    def _for_tools(self, value: Tensor) -> Tensor:
+        """Marked if it is not what ``Leaky`` sends, and may reach ``snntorch.functional``."""
+        if self.output:
+            return marked(value, "potentials", self.merge_steps)
+        if self.counts:
+            return marked(value, "counts", self.merge_steps) if self.steps > 1 else value
+        if self.returns_mem or has_forward_hooks(self):  # a hidden layer is spared the time
+            return marked(value, "levels")
+        return value
+
     def _start_remembering(
         self, is_graded: bool, merge_steps: int, steps: int | None, given: dict[str, Any]
     ) -> None:
@@ -166,6 +179,22 @@ class FewSpike(Remembering, snntorch.Leaky):
                 "a graded neuron's threshold is α·2⁻ᴷ; give alpha or threshold, not both"
             )
         one_of("rule, with memory,", self.rule, ("conjoint",))
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "mem" or self.remembers:
+            return super().__getattr__(name)
+        if name not in vars(self):  # snnTorch's AttributeMonitor calls this method itself
+            raise AttributeError(
+                "without beta a FewSpike keeps no mem; it is the input, which InputMonitor records"
+            )
+        return vars(self)[name]
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        worth = state_dict.get(prefix + "graded_spikes_factor")
+        if self.counts and worth is not None and not worth.is_meta:
+            worth = positive_number("graded_spikes_factor", worth.squeeze().tolist())
+            self.start_counting(self.merge_steps, self.steps, worth)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def __getstate__(self) -> dict[str, Any]:
         # A potential may be part of a graph, which cannot be copied.
@@ -222,11 +251,24 @@ class SynapticFewSpike(FewSpike, snntorch.Synaptic):
         return (super().reset_mem(),) * (self.currents + 1)
 
     init_synaptic = init_alpha = reset_mem
+    reset_hidden, detach_hidden = snntorch.Synaptic.reset_hidden, snntorch.Synaptic.detach_hidden
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         if self.remembers and prefix + "alpha" in state_dict and prefix + "beta" in state_dict:
             state_dict[prefix + "syn_decay"] = state_dict.pop(prefix + "alpha")
         super()._load_from_state_dict(state_dict, prefix, *rest)
+
+
+class LapicqueFewSpike(FewSpike, snntorch.Lapicque):
+    """What ``convert`` puts in place of ``Lapicque``, whose buffers it is given."""
+
+    R: Tensor
+    C: Tensor
+    time_step: Tensor
+
+    def dynamics(self, step: Tensor) -> Dynamics:
+        gain = self.time_step / self.C
+        return super().dynamics(step)._replace(decay=1 - gain / self.R, gain=gain)
 
 
 def _filtered(decay: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -74,6 +74,7 @@ class FSNode(Remembering, MemoryModule):
     v_threshold: float
     v_reset: float | None
     detach_reset: bool
+    _version = 2  # torch notes it in a state_dict; at 1 no FSNode had memory
     _on_multi_step: dict[str, Any] | None = None  # how to start remembering then
 
     def __init__(
@@ -225,6 +226,17 @@ class FSNode(Remembering, MemoryModule):
 
     def _stores_v(self) -> bool:
         return self.remembers or self.store_v_seq or self.keeps_potential or self.output
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
+    ) -> None:
+        has_alpha = prefix + "alpha" in state_dict or prefix + "_extra_state" in state_dict
+        if self.remembers and has_alpha and metadata.get("version") == 1:
+            raise InputError(
+                f"{prefix[:-1] or 'the node'} was saved when an FSNode had no memory, and this one "
+                "has; give it decay=0, or convert with memory=False"
+            )
+        super()._load_from_state_dict(state_dict, prefix, metadata, *rest)
 
     def _apply(self, fn: Any, recurse: bool = True) -> Any:
         return MemoryModule._apply(self, fn)  # it lacks ``recurse``, which ``to_empty`` passes

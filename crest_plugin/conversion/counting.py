@@ -15,7 +15,7 @@ from crest_plugin.nn.memory import Remembering
 
 _REPRODUCED = {
     "spikingjelly": ("IFNode", "LIFNode", "ParametricLIFNode", "SimpleIFNode", "SimpleLIFNode"),
-    "snntorch": ("Leaky", "Synaptic"),
+    "snntorch": ("Leaky", "Synaptic", "Lapicque"),
 }
 _NO_DYNAMICS = ("__init__", "__repr__", "extra_repr", "supported_backends")
 
@@ -125,7 +125,7 @@ def _node(node: Any, merge_steps: int, copied: Callable[[Any], Any]) -> Remember
 
 
 def _few_spike(original: Any, merge_steps: int, copied: Callable[[Any], Any]) -> Remembering:
-    from crest_plugin.snntorch import FewSpike, SynapticFewSpike
+    from crest_plugin.snntorch import FewSpike, LapicqueFewSpike, SynapticFewSpike
 
     options: dict[str, Any] = {
         "beta": 1.0,  # its own tensors take the place of this and of syn_decay
@@ -140,4 +140,4 @@ def _few_spike(original: Any, merge_steps: int, copied: Callable[[Any], Any]) ->
     }
     if "snntorch.Synaptic" in lineage(original):
         return SynapticFewSpike(1, syn_decay=torch.ones(()), **options)
-    return FewSpike(**options)
+    return (LapicqueFewSpike if "snntorch.Lapicque" in lineage(original) else FewSpike)(**options)

@@ -27,6 +27,8 @@ SNNTORCH = {
         torch.linspace(0.1, 0.9, 9), 0.7, learn_beta=True, learn_threshold=True
     ),
     "Leaky to zero": lambda: snn.Leaky(0.8, reset_mechanism="zero", graded_spikes_factor=0.5),
+    "Lapicque": lambda: snn.Lapicque(beta=0.6),
+    "Lapicque by R and C": lambda: snn.Lapicque(R=5, C=1e-3, time_step=1e-3, learn_threshold=True),
     "Synaptic": lambda: snn.Synaptic(0.5, 0.6, 2.0, snn_surrogate.fast_sigmoid(5)),
     "learnt Synaptic": lambda: snn.Synaptic(
         torch.linspace(-0.1, 0.7, 9), 0.5, learn_alpha=True, learn_beta=True, reset_delay=False
