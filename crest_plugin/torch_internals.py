@@ -32,15 +32,22 @@ without_dispatch_mode = _python_dispatch._pop_mode_temporarily
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
+def is_traced() -> bool:
+    """Whether a compiler, a tracer, a dispatch mode or ``torch.func`` is watching."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
 def is_plain_memory(tensor: Tensor) -> bool:
     """Whether a kernel may read the tensor: its bytes are its values, and no tracer is watching."""
     return (
-        not torch.compiler.is_compiling()
+        not is_traced()
         and type(tensor) is Tensor
         and (tensor.is_cpu or tensor.is_cuda)
-        and not torch._C._is_tracing()
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._are_functorch_transforms_active()
         and torch._C._has_storage(tensor)
         and not tensor.is_neg()
         and tensor.data_ptr() != 0
