@@ -16,6 +16,7 @@ from crest_plugin.mestor.frame import (
     ST_WEIGHT,
     TIE_MARGIN,
 )
+from crest_plugin.mestor.sequence import Slicing
 from crest_plugin.tensor_checks import require
 
 
@@ -27,8 +28,12 @@ def mestor_batch(
     duration: float | None,
     normalize: bool,
     polarity_bins: int,
+    slicing: Slicing | None = None,
 ) -> Tensor:
-    """Frames ``[samples, 3 + 2·polarity_bins, H, W]`` of integer rows sample, x, y, t, p."""
+    """Frames ``[samples, 3 + 2·polarity_bins, H, W]`` of integer rows sample, x, y, t, p.
+
+    With ``slicing`` there are T of them for each sample, one sample after the other.
+    """
     sample, x, y, t, p = events.long().T
     width, height = sensor_size[:2]
     require((sample >= 0) & (sample < samples), "an event's sample is not below samples")
@@ -39,11 +44,15 @@ def mestor_batch(
     )
     age = (last - t).double()
     window = (last - first).double() if duration is None else torch.full_like(age, duration)
+    is_within = age <= window
+    if slicing:
+        count, index, age, window = _slices(age, window, duration, slicing)
+        sample, samples = sample * count + index, samples * count
 
     def counted(plane: Tensor, planes: int) -> Tensor:
         place = ((sample * planes + plane) * height + y) * width + x
         counts = age.new_zeros(samples * planes * height * width, dtype=torch.float32)
-        counts.index_add_(0, place, (age <= window).float())
+        counts.index_add_(0, place, is_within.float())
         return counts.view(samples, planes, height, width)
 
     edges = torch.stack([age > step * window / n_time_bins for step in range(1, ST_STEPS + 1)])
@@ -54,12 +63,30 @@ def mestor_batch(
     if normalize:
         total, newest = _scaled(total), _scaled(newest)
     channels = [_continuous(scaled), total, newest]
+    if n_time_bins == 1:  # every pixel passes, but an empty frame is zero
+        channels[0] *= total.amax((2, 3), keepdim=True) > 0
     if polarity_bins:
         bins_back = (age * polarity_bins / torch.where(window > 0, window, 1)).ceil()
         time_bin = polarity_bins - bins_back.clamp(1, polarity_bins).long()
         by_polarity = counted(2 * time_bin + (p > 0), 2 * polarity_bins)
         channels.append(_scaled(by_polarity) if normalize else by_polarity)
     return torch.cat(channels, dim=1)
+
+
+def _slices(
+    age: Tensor, span: Tensor, duration: float | None, slicing: Slicing
+) -> tuple[int, Tensor, Tensor, Tensor]:
+    """T, and for each event its slice, its age in that slice, and the slice's length."""
+    if slicing.time_window is None:
+        count, length = slicing.count(0), torch.where(span > 0, span, 1)
+        time = (length - age) * count
+    else:
+        if duration is None:  # the one case in which a GPU is waited for
+            duration = float(span.max()) if len(span) else 0.0
+        count, length = slicing.count(duration), torch.full_like(span, slicing.time_window)
+        time = span - age
+    index = ((time / length).ceil() - 1).clamp(0, count - 1)
+    return count, index.long(), ((index + 1) * length - time).clamp(min=0), length
 
 
 def resize_batch(frames: Tensor, size: tuple[int, int], normalized: bool) -> Tensor:

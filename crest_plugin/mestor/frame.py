@@ -3,7 +3,7 @@
 import math
 from functools import cache
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,7 +21,7 @@ MAX_VALUES = 2**28  # in all channels of a frame: 1 GB
 MAX_EVENTS = 2**31 - 1  # so that no int32 count can wrap
 
 # Zeroed count planes. Reusing them spares a large sensor the page faults of fresh memory.
-_spare_scratch: list[np.ndarray] = []
+spare_scratch: list[np.ndarray] = []
 
 
 def mestor(
@@ -35,19 +35,13 @@ def mestor(
     trim: bool = False,
 ) -> np.ndarray:
     """The float32 frame ``[3 + 2·polarity_bins, H, W]`` of a structured array of events."""
-    x, y, t = _columns(events)
-    if trim and len(t):
-        x, y = _from_zero(x), _from_zero(y)
-    width, height = sensor_size[:2] if sensor_size else _extent(x, y)
-    check_values(3 + 2 * polarity_bins, width, height)
+    x, y, t, width, height = columns_and_size(events, sensor_size, polarity_bins, trim)
     frame = np.zeros((3 + 2 * polarity_bins, height, width), np.float32)
-    if polarity_bins and "p" not in (events.dtype.names or ()):
-        raise InputError("polarity_bins needs events with a field p")
     if len(t) == 0:
         return frame
 
-    kernels = _kernels()
-    scratch = _take_scratch(kernels.PLANES * height * width)
+    kernels = load_kernels()
+    scratch = take_scratch(kernels.PLANES * height * width)
 
     def integrate(first: Any, last: Any) -> bool:
         last = last if end is None else np.array(end)[()]
@@ -61,30 +55,56 @@ def mestor(
 
     # Events are nearly always in order, which spares a pass to find the first and the last.
     if not (integrate(t[0], t[-1]) or integrate(t.min(), t.max())):
-        _check_finite(x=x, y=y, t=t)
-        if end is not None and not t.max() <= end < math.inf:
-            raise InputError(f"end is {end}, but must be finite, and events go on until {t.max()}")
-        raise InputError(
-            f"events lie off the sensor: x runs from {x.min()} to {x.max()} and y from {y.min()} "
-            f"to {y.max()}, but sensor_size is {sensor_size}. Give the sensor's (width, height), "
-            "or drop those events first (Tonic's SpatialJitter has clip_outliers=True)"
-        )
-    _spare_scratch.append(scratch)
+        refuse_events(x, y, t, end, sensor_size)
+    spare_scratch.append(scratch)
     return frame
 
 
+def columns_and_size(
+    events: np.ndarray, sensor_size: tuple[int, ...] | None, polarity_bins: int, trim: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int]:
+    """The events' x, y and t as the kernels take them, and a frame's width and height."""
+    x, y, t = _columns(events)
+    if trim and len(t):
+        x, y = _from_zero(x), _from_zero(y)
+    width, height = sensor_size[:2] if sensor_size else _extent(x, y)
+    check_values(3 + 2 * polarity_bins, width, height)
+    if polarity_bins and "p" not in (events.dtype.names or ()):
+        raise InputError("polarity_bins needs events with a field p")
+    return x, y, t, width, height
+
+
+def refuse_events(
+    x: np.ndarray,
+    y: np.ndarray,
+    t: np.ndarray,
+    end: float | None,
+    sensor_size: tuple[int, ...] | None,
+) -> NoReturn:
+    """Say what is wrong with events that were found invalid."""
+    _check_finite(x=x, y=y, t=t)
+    if end is not None and not t.max() <= end < math.inf:
+        raise InputError(f"end is {end}, but must be finite, and events go on until {t.max()}")
+    raise InputError(
+        f"events lie off the sensor: x runs from {x.min()} to {x.max()} and y from {y.min()} "
+        f"to {y.max()}, but sensor_size is {sensor_size}. Give the sensor's (width, height), "
+        "or drop those events first (Tonic's SpatialJitter has clip_outliers=True)"
+    )
+
+
 def resize(frame: np.ndarray, size: tuple[int, int], normalized: bool) -> np.ndarray:
-    """A MESTOR frame at ``size`` (height, width), by area.
+    """A MESTOR frame, or a sequence of them, at ``size`` (height, width), by area.
 
     ST stays binary: 1 where at least half the area was 1. Scaled channels keep their mean, and
     counts keep their sum.
     """
-    check_values(len(frame), size[1], size[0])
-    resized = _kernels().resize_area(frame, *size)
-    resized[0] = resized[0] >= HALF_AREA
+    planes = frame.reshape(-1, *frame.shape[-2:])
+    check_values(len(planes), size[1], size[0])
+    resized = load_kernels().resize_area(planes, *size).reshape(*frame.shape[:-2], *size)
+    resized[..., 0, :, :] = resized[..., 0, :, :] >= HALF_AREA
     if normalized:
         return np.minimum(resized, 1, out=resized)
-    resized[1:] *= frame.size / resized.size
+    resized[..., 1:, :, :] *= frame.size / resized.size
     return resized
 
 
@@ -98,7 +118,8 @@ def check_values(channels: int, width: int, height: int) -> None:
 
 
 @cache
-def _kernels() -> ModuleType:
+def load_kernels() -> ModuleType:
+    """The module of Numba kernels."""
     from crest_plugin.mestor import kernels  # Numba takes a while to import
 
     return kernels
@@ -147,9 +168,10 @@ def _check_finite(**columns: Any) -> None:
             raise InputError(f"events hold NaN or infinity in {name}; drop those events first")
 
 
-def _take_scratch(size: int) -> np.ndarray:
+def take_scratch(size: int) -> np.ndarray:
+    """At least so many int32 zeros, to be put back into ``spare_scratch`` as zeros."""
     try:
-        scratch = _spare_scratch.pop()  # atomic, so each thread gets its own
+        scratch = spare_scratch.pop()  # atomic, so each thread gets its own
     except IndexError:
         return np.zeros(size, np.int32)
     return scratch if len(scratch) >= size else np.zeros(size, np.int32)

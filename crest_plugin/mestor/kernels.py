@@ -76,6 +76,64 @@ def integrate(
 
 
 @kernel
+def integrate_slices(
+    x: np.ndarray,
+    y: np.ndarray,
+    ages: np.ndarray,
+    is_on: np.ndarray,
+    span: float,
+    pace: float,
+    length: float,
+    n_bins: int,
+    normalize: bool,
+    scratch: np.ndarray,
+    frames: np.ndarray,
+) -> bool:
+    """``integrate`` and ``count_polarities`` for each of the zeroed ``frames`` [T, C, H, W].
+
+    Events come oldest first. One's time is (``span`` − its age)·``pace``, and frame k takes those
+    after k·``length`` up to (k + 1)·``length``. ``ages`` is overwritten.
+    """
+    t, stop = ages, 0
+    while stop < len(t) and ages[stop] > span:
+        stop += 1
+    for k in range(len(frames)):
+        start, limit = stop, (k + 1) * length if k < len(frames) - 1 else np.inf
+        while stop < len(t):
+            time = (span - ages[stop]) * pace
+            if time > limit:
+                break
+            t[stop] = min(max(time - k * length, 0.0), length)  # so that rounding drops no event
+            stop += 1
+        if stop == start:
+            continue
+        xs, ys, ts, frame = x[start:stop], y[start:stop], t[start:stop], frames[k]
+        if not integrate(xs, ys, ts, 0.0, length, length, n_bins, normalize, scratch, frame[:3]):
+            return False
+        if len(frame) > 3:
+            count_polarities(xs, ys, ts, is_on[start:stop], length, length, normalize, frame[3:])
+    return True
+
+
+@kernel
+def is_in_order(t: np.ndarray) -> bool:
+    """Whether the times never fall. NaN is out of order."""
+    in_order = True
+    for i in range(1, len(t)):
+        in_order &= t[i - 1] <= t[i]
+    return in_order
+
+
+@kernel
+def ages_of(t: np.ndarray, last: Any) -> np.ndarray:
+    """How long before ``last`` each time is, as float64."""
+    found = np.empty(len(t))
+    for i in range(len(t)):
+        found[i] = last - t[i]
+    return found
+
+
+@kernel
 def count_polarities(
     x: np.ndarray,
     y: np.ndarray,
