@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from crest_plugin.inspection.hosts import (
     with_spikes,
 )
 from crest_plugin.nn.fsn import FSN
+from crest_plugin.nn.memory import remembering_neurons
 from crest_plugin.nn.spike_mode import emitting
 from crest_plugin.nn.spike_tensor import carry, synapses_of, trains_of
 from crest_plugin.nn.spike_trains import Train
@@ -54,8 +56,14 @@ class Meter(TorchFunctionMode):
                 raise self._refusal(module, "is TorchScript, which hides its neurons", remedy)
         self.fsns = {m for m in self.modules if isinstance(m, FSN) and not m.output}
         self.lifs = set(filter(is_host_neuron, self.modules))
+        self._updates_a_step: dict[nn.Module, int] = {
+            neuron: neuron.merge_steps for neuron in remembering_neurons(model)
+        }
+        self._ours = {*self.fsns, *self._updates_a_step}  # a readout with memory has updates too
+        self._neurons = self._ours | self.lifs
+        self._has_lif = bool(self.lifs) or any(m.remembers and m.steps == 1 for m in self.fsns)
         # All their work is their update. Neurons with weight matrices also multiply.
-        self._plain_neurons = self.fsns | {m for m in self.lifs if not _has_matrices(m)}
+        self._plain_neurons = self._ours | {m for m in self.lifs if not _has_matrices(m)}
         self.tallies: dict[nn.Module, Tally] = defaultdict(Tally)
         self._dense = DenseOperations()
         self._is_dense_watching = False
@@ -100,7 +108,7 @@ class Meter(TorchFunctionMode):
         module, name = self._running[-1], getattr(func, "__name__", "")
         if not all(issubclass(kind, Tensor) for kind in types):
             return NotImplemented  # a wrapper such as Brevitas's calls again, with tensors
-        if name in _SHAPE_QUERIES or module in self.fsns:
+        if name in _SHAPE_QUERIES or module in self._ours:
             return func(*args, **kwargs)
         was_watching = self._is_dense_watching
         try:
@@ -133,7 +141,7 @@ class Meter(TorchFunctionMode):
             elif name != "__get__":
                 self._fixed.discard(operands[:1] if name == "__setitem__" else results)
             if synapses and not is_fixed:
-                count_synapses(synapses, result, self.tallies[module], bool(self.lifs))
+                count_synapses(synapses, result, self.tallies[module], self._has_lif)
         if results and trains_of(results[0]):
             self._dense.take()  # routing spikes is free
         self._book_dense()
@@ -177,10 +185,9 @@ class Meter(TorchFunctionMode):
         given = input_in(args, kwargs)
         if isinstance(given, Tensor):
             with DisableTorchFunction():
-                is_neuron = module in self.fsns or module in self.lifs
-                self._sample_counter.see_layer(module, given, is_neuron)
+                self._sample_counter.see_layer(module, given, module in self._neurons)
         # A neuron's parts, such as its surrogate function, belong to the neuron's update.
-        self._running.append(self._running[-1] if self._running[-1] in self.lifs else module)
+        self._running.append(self._running[-1] if self._running[-1] in self._neurons else module)
         self._watch_dense(self._running[-1] not in self._plain_neurons)
 
     def _leave(self, module: nn.Module, inputs: Any, output: Any) -> Any:
@@ -189,7 +196,9 @@ class Meter(TorchFunctionMode):
         self._running.pop()
         sample_dims = 2 if is_multi_step(module) else 1
         with DisableTorchFunction():
-            if module in self.fsns:
+            if updates := self._updates_a_step.get(module):
+                self.tallies[module].lif_updates += spikes_in(output).numel() * updates
+            if isinstance(module, FSN) and not module.output:
                 self._count_fsn(module, spikes_in(output), sample_dims)
             elif module in self.lifs:
                 spikes = self._count_lif(module, spikes_in(output), sample_dims)
@@ -199,13 +208,18 @@ class Meter(TorchFunctionMode):
         self._watch_dense(self._running[-1] not in self._plain_neurons)
         return output
 
-    def _count_fsn(self, neuron: nn.Module, value: Tensor, sample_dims: int) -> None:
+    def _count_fsn(self, neuron: FSN, value: Tensor, sample_dims: int) -> None:
         (train,) = trains_of(value)
         tally = self.tallies[neuron]
         tally.note_activity(train.spike_counts, train.steps, sample_dims)
-        tally.fsn_updates += value.numel() * train.steps
-        saturated = train.levels == 2**train.steps - 1
-        tally.saturated = (tally.saturated or 0) + int(saturated.count_nonzero())
+        if neuron.remembers and train.steps == 1:  # it is a LIF neuron, whose update also fires
+            carry(value, (replace(train, from_lif=True),))
+        else:
+            tally.fsn_updates += value.numel() * train.steps
+            # Each merged update has the same share of the levels, and the rest are never reached.
+            updates = self._updates_a_step.get(neuron, 1)
+            saturated = train.levels == (2**train.steps - 1) // updates * updates
+            tally.saturated = (tally.saturated or 0) + int(saturated.count_nonzero())
         earlier = self._one_pass_values[neuron]
         # A model whose control flow depends on values may call a neuron differently on spikes.
         if earlier and (one_pass := earlier.popleft()).shape == value.shape:

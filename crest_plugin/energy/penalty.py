@@ -1,6 +1,8 @@
 """A differentiable firing rate, for trading accuracy against energy in training."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,9 +10,11 @@ from torch import Tensor, nn
 
 from crest_plugin import torch_internals
 from crest_plugin.errors import InputError
-from crest_plugin.inspection.hosts import input_in
+from crest_plugin.inspection.hosts import input_in, spikes_in
+from crest_plugin.nn.few_spikes import at_least_float32, quantum_of
 from crest_plugin.nn.fsn import FSN
-from crest_plugin.nn.spike_tensor import plain
+from crest_plugin.nn.memory import Remembering
+from crest_plugin.nn.spike_tensor import plain, train_in
 
 
 class FiringRate:
@@ -34,7 +38,10 @@ class FiringRate:
     def __enter__(self) -> "FiringRate":
         self._spikes, self._slots, self._hooks = [], 0, ExitStack()
         for neuron in self._neurons:
-            hook = neuron.register_forward_pre_hook(self._count, with_kwargs=True)
+            if neuron.remembers:  # its input alone does not tell its spikes
+                hook = neuron.register_forward_hook(self._count_output, prepend=True)
+            else:
+                hook = neuron.register_forward_pre_hook(self._count_input, with_kwargs=True)
             self._hooks.enter_context(hook)
         return self
 
@@ -43,38 +50,53 @@ class FiringRate:
 
     @property
     def value(self) -> Tensor:
-        """Spikes per neuron and step: exact, with the gradient of ``FSN.spike_total``."""
+        """Spikes per neuron and step: exact, with the gradient of the count's smooth trend."""
         if not self._slots:
             raise InputError("no few-spikes neuron ran inside the `with FiringRate(model)` block")
         return torch.stack(self._spikes).sum() / self._slots
 
-    def _count(self, neuron: FSN, args: Any, kwargs: Any) -> None:
+    def _count_input(self, neuron: FSN, args: Any, kwargs: Any) -> None:
+        self._count(partial(_total_caused, neuron), input_in(args, kwargs), neuron.steps)
+
+    def _count_output(self, neuron: Remembering, args: Any, output: Any) -> None:
+        self._count(partial(_total_sent, neuron), spikes_in(output), neuron.steps)
+
+    def _count(self, total_of: Callable[[Tensor], Tensor], source: Tensor, steps: int) -> None:
         if torch_internals.is_in_backward_pass():  # a checkpoint's second run
             return
-        potential = input_in(args, kwargs)
         if torch_internals.is_in_autograd_function():
-            total = _total_in_reentrant_checkpoint(neuron, potential)
+            total = _total_in_reentrant_checkpoint(total_of, source)
         elif torch_internals.is_saving_watched():
             # A checkpoint's second run does not count, so it must not see what this one saves.
             with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
-                total = _total(neuron, potential)
+                total = total_of(source)
         else:
-            total = _total(neuron, potential)
+            total = total_of(source)
         self._spikes.append(total)
-        self._slots += potential.numel() * neuron.steps
+        self._slots += source.numel() * steps
 
 
-def _total(neuron: FSN, potential: Tensor) -> Tensor:
+def _total_caused(neuron: FSN, potential: Tensor) -> Tensor:
     return neuron.spike_total(plain(potential).clone() if neuron.inplace else plain(potential))
 
 
-def _total_in_reentrant_checkpoint(neuron: FSN, potential: Tensor) -> Tensor:
+def _total_sent(neuron: Remembering, value: Tensor) -> Tensor:
+    """The exact count, with a gradient that goes through the value and so back in time."""
+    value = at_least_float32(plain(value))
+    train = train_in(value, neuron.steps, quantum_of(neuron.steps, neuron.alpha))
+    # Dividing by a learnt quantum saves the value, which a later layer may overwrite.
+    level = (value if neuron.log_gain is None else value.clone()) / neuron.quantum
+    trend = (level if neuron.steps == 1 else torch.log2(1 + level) / 2).sum()
+    return train.spike_counts.sum(dtype=trend.dtype) + (trend - trend.detach())
+
+
+def _total_in_reentrant_checkpoint(total_of: Callable[[Tensor], Tensor], source: Tensor) -> Tensor:
     """Such a checkpoint records no graph, so only its own inputs can be given a gradient."""
-    is_view_made_inside = torch_internals.is_view(potential) and potential.grad_fn is None
-    if potential.requires_grad and not is_view_made_inside:
+    is_view_made_inside = torch_internals.is_view(source) and source.grad_fn is None
+    if source.requires_grad and not is_view_made_inside:
         with torch.enable_grad():
-            return _total(neuron, potential)
-    total = _total(neuron, potential).requires_grad_()
+            return total_of(source)
+    total = total_of(source).requires_grad_()
     total.register_hook(_refuse_gradient)
     return total
 

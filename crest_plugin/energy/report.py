@@ -25,7 +25,7 @@ class Work:
     macs: float  # at synapses that were not fed spikes
     other_additions: float  # dense work elsewhere, such as pooling
     other_multiplications: float
-    neuron_updates: float  # K for an FSN, one a time step for a LIF neuron
+    neuron_updates: float  # K for an FSN's spikes, and one for each update of a potential
     energy_mj: float  # all of the above
     paper_energy_mj: float  # the paper's Eq. 24-26
 

@@ -90,6 +90,8 @@ class FSN(nn.Module):
             raise TypeError(f"{type(self).__name__} has no argument {min(unknown)!r}")
         if memory.get("learn_decay"):
             raise InputError("learn_decay needs a decay above 0 to start from")
+        if memory.get("step_mode") == "m":
+            self._step_mode = "m"  # tells record and profile that time comes first
         one_of("rule", rule, _VALUE_OF_RULE)
         one_of("learn_alpha", learn_alpha, (True, False))
         self.register_parameter("log_gain", nn.Parameter(torch.zeros(())) if learn_alpha else None)

@@ -80,6 +80,14 @@ class Remembering(FSN):
         """What a level is worth."""
         return few_spikes.quantum_of(self.steps, self._live_alpha())
 
+    def settings(self, step: Tensor) -> tuple[Dynamics, Setting]:
+        """The dynamics that run, which a readout changes, and the factor on the sum of updates."""
+        dynamics = self.dynamics(step)
+        if not self.output:
+            return dynamics, self.quantum
+        readout = dynamics._replace(is_readout=True, reset="none", resets_late=False)
+        return readout, 1 / self.merge_steps
+
     def over_time(
         self, currents: Tensor, state: Any, keeps_all: bool = False
     ) -> tuple[Tensor, Tensor]:
@@ -91,10 +99,7 @@ class Remembering(FSN):
             )
         if not currents.is_floating_point():
             currents = currents.to(torch.get_default_dtype())
-        dtype, dynamics, unit = currents.dtype, self.dynamics(currents[0]), self.quantum
-        if self.output:
-            dynamics = dynamics._replace(is_readout=True, reset="none", resets_late=False)
-            unit = 1 / self.merge_steps
+        dtype, (dynamics, unit) = currents.dtype, self.settings(currents[0])
         state = self.state_for(currents[0], state, dynamics.rest)
         if self._emits_spikes:
             currents = few_spikes.at_least_float32(currents)  # so that the values tell the levels
@@ -168,6 +173,8 @@ def reset(model: nn.Module) -> None:
     """
     for neuron in remembering_neurons(model):
         neuron.reset_state()
+    if getattr(model, "is_exported", False):  # ONNX Runtime runs its neurons
+        model.reset()  # type: ignore[operator]
 
 
 def detach(model: nn.Module) -> None:

@@ -75,8 +75,13 @@ def emit(value_of: Callable[..., Tensor], u: Tensor, steps: int, alpha: few_spik
 
 def emit_counted(value: Tensor, steps: int, unit: float, dtype: torch.dtype) -> Tensor:
     """A ``value`` of whole ``unit``s, in ``dtype`` and with its spikes."""
-    levels = fused.packed_spikes(value.detach() + unit / 2, steps, unit * 2**steps)
-    return carry(value.to(dtype), (Train(levels, steps, unit),))
+    return carry(value.to(dtype), (train_in(value, steps, unit),))
+
+
+def train_in(value: Tensor, steps: int, unit: float) -> Train:
+    """The spikes of a ``value`` of whole ``unit``s."""
+    inside_level = few_spikes.at_least_float32(value.detach()) + unit / 2
+    return Train(fused.packed_spikes(inside_level, steps, unit * 2**steps), steps, unit)
 
 
 def carry(value: Tensor, trains: Trains) -> SpikeTensor:

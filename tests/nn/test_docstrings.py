@@ -11,6 +11,7 @@ from crest_plugin.snntorch import FewSpike
 from crest_plugin.spikingjelly import Conjoint, FSNode
 
 NAMES = [crest.FSN, crest.MESTOR, crest.convert, crest.spiking, crest.profile, crest.FiringRate]
+NAMES += [crest.record, crest.reset]
 
 
 @pytest.mark.parametrize("public", [*NAMES, FSNode, FewSpike, Conjoint, quantised])
