@@ -1,5 +1,6 @@
 """The few-spikes neuron as a module."""
 
+import inspect
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal
@@ -104,6 +105,8 @@ class FSN(nn.Module):
         self._emits_spikes = False  # set by crest.spiking
         if output:
             self.become_readout()
+
+    __new__.__signature__ = inspect.signature(__init__)  # type: ignore[attr-defined]  # for help()
 
     @property
     def steps(self) -> int:
