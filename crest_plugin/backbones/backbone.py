@@ -12,9 +12,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from crest_plugin.backbones.neurons import Neurons
+from crest_plugin.backbones.neurons import Neurons, UnrolledFSN, UnrolledLIF, for_channels
 from crest_plugin.checks import positive_number
 from crest_plugin.errors import InputError
+from crest_plugin.tensor_checks import require_shape
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -33,9 +34,12 @@ class Stage:
 class Backbone(nn.Module):
     """A stem, then stages. ``channels`` and ``strides`` describe each feature map, stem first."""
 
+    reads_sequences = False  # as in a pickle of version 0.1
+
     def __init__(self, neurons: Neurons, stages: Sequence[Stage]) -> None:
         super().__init__()
         self.time_steps, self.frame_per_step = neurons.time_steps, neurons.frame_per_step
+        self.reads_sequences = neurons.reads_sequences
         self.channels = [stage.channels for stage in stages]
         self.strides = [stage.stride for stage in stages]
         self.stem = stages[0].layers
@@ -48,8 +52,13 @@ class Backbone(nn.Module):
         return first.in_channels * (self.time_steps if self.frame_per_step else 1)
 
     def features(self, frames: Tensor) -> list[Tensor]:
-        """Potentials ``[T·B, channels, ⌈H / stride⌉, ⌈W / stride⌉]`` of frames ``[B, C, H, W]``."""
-        if self.frame_per_step:
+        """Potentials ``[T·B, channels, ⌈H / stride⌉, ⌈W / stride⌉]`` of frames ``[B, C, H, W]``.
+
+        A network with a decay takes sequences ``[B, T, C, H, W]`` instead, of any length.
+        """
+        if self.reads_sequences:
+            maps = [self.stem(self._steps_along_batch(frames))]
+        elif self.frame_per_step:
             steps = frames.chunk(self.time_steps, dim=1)
             maps = [self.stem(torch.cat(steps))]
         else:
@@ -66,12 +75,21 @@ class Backbone(nn.Module):
             outputs.unflatten(0, (steps, len(outputs) // steps)).mean(0) if steps > 1 else outputs
         )
 
+    def _steps_along_batch(self, sequences: Tensor) -> Tensor:
+        """``[T·B, C, H, W]``, channels last. Each neuron is told T."""
+        require_shape("with a decay, the input", sequences, "[B, T, C, H, W]", *[None] * 5)
+        for module in self.modules():
+            if isinstance(module, Backbone | UnrolledFSN | UnrolledLIF):
+                module.time_steps = sequences.shape[1]
+        return sequences.permute(1, 0, 3, 4, 2).contiguous().flatten(0, 1).permute(0, 3, 1, 2)
+
 
 def conv_block(
     neuron: nn.Module, before: int, after: int, size: int = 1, stride: int = 1, groups: int = 1
 ) -> nn.Sequential:
     """Neuron → convolution of ``size`` × ``size`` → BatchNorm."""
     conv = nn.Conv2d(before, after, size, stride, size // 2, groups=groups, bias=False)
+    neuron = for_channels(neuron, before)
     return nn.Sequential(OrderedDict(neuron=neuron, conv=conv, norm=nn.BatchNorm2d(after)))
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from crest_plugin.backbones.backbone import Stage, conv_block, scaled
-from crest_plugin.backbones.neurons import Neurons
+from crest_plugin.backbones.neurons import Neurons, for_channels
 
 _LAYERS = {121: (6, 12, 24, 16), 169: (6, 12, 32, 32)}
 
@@ -35,7 +35,9 @@ class DenseBlock(nn.Module):
 
     def __init__(self, neurons: Neurons, channels: int, growth: int, count: int) -> None:
         super().__init__()
-        self.neurons = nn.ModuleList(neurons.hidden() for _ in range(count))
+        self.neurons = nn.ModuleList(
+            for_channels(neurons.hidden(), growth if index else channels) for index in range(count)
+        )
         self.layers = nn.ModuleList(
             nn.Sequential(
                 conv_block(nn.Identity(), channels + index * growth, 4 * growth),

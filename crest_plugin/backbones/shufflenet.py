@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from crest_plugin.backbones.backbone import Stage, conv_block, scaled, start_small
-from crest_plugin.backbones.neurons import Neurons
+from crest_plugin.backbones.neurons import Neurons, for_channels
 
 # Some fifty neurons in a row, with no residual path, multiply the gradient hundreds of times when
 # each starts half off. So potentials start small, and mostly inside the neuron's linear range.
@@ -47,7 +47,7 @@ class ShrinkingUnit(nn.Module):
     def __init__(self, neurons: Neurons, before: int, after: int) -> None:
         super().__init__()
         half = after // 2
-        self.neuron = neurons.hidden()
+        self.neuron = for_channels(neurons.hidden(), before)
         self.short = _separable(neurons, nn.Identity(), before, half, stride=2)
         self.long = nn.Sequential(
             _block(nn.Identity(), before, half),

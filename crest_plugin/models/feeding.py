@@ -11,8 +11,8 @@ from torch import Tensor, nn
 Layout = Literal["batch", "time", "channels", "steps"]
 Forward = Callable[..., Any]
 
-# SpikingJelly's, snnTorch's and Sinabs' names for returning to rest.
-_RESETS = ("reset", "reset_mem", "reset_states")
+# SpikingJelly's, snnTorch's, Sinabs' and our own names for returning to rest.
+_RESETS = ("reset", "reset_mem", "reset_states", "reset_state")
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,22 @@ from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from crest_plugin.errors import InputError
-from crest_plugin.inspection.hosts import is_host_neuron, is_multi_step, spikes_in, with_spikes
+from crest_plugin.inspection.hosts import (
+    has_memory,
+    input_in,
+    is_multi_step,
+    spikes_in,
+    with_spikes,
+)
 from crest_plugin.inspection.inputs import device_of, evaluating, forked_random_state
 from crest_plugin.models.feeding import Feeding, Layout, channels_last, put_to_rest, resets_of
+from crest_plugin.nn.leaky import LeakyFSN
 
 _USUAL_TIME_STEPS = 4  # for which LIF neurons are shown a still frame
 
@@ -51,6 +59,9 @@ def find_feeding(
             try:
                 feeding = _with_time_axis(feeding, tried, frame, output_rank)
                 _refuse_mixing_samples(feeding, tried, frame)
+                _refuse_other_steps(
+                    feeding, tried, frame, needs_steps=bool(has_time and not layout)
+                )
             except Exception as error:  # a wrong shape may raise anything in someone's network
                 failures.setdefault(feeding.layout, _failure(feeding, frame, error))
                 continue
@@ -80,13 +91,13 @@ def takes_longer_frames(feeding: Feeding, network: nn.Module, frame: Tensor) -> 
 def _candidates(
     network: nn.Module, has_time: bool | None, time_steps: int | None
 ) -> Iterator[Feeding]:
-    has_memory = any(map(is_host_neuron, network.modules()))
+    remembers = any(map(has_memory, network.modules()))
     layouts: list[Layout] = ["batch", "time", "channels", "steps"]
     if any(map(is_multi_step, network.modules())):
         layouts = ["time", "batch", "channels"]
-    elif has_memory:
+    elif remembers:
         layouts = ["steps", "time", "batch", "channels"]
-    repeats = time_steps or (_USUAL_TIME_STEPS if has_memory else 1)
+    repeats = time_steps or (_USUAL_TIME_STEPS if remembers else 1)
     resets = bool(resets_of(network))
     for flat in (False, True):
         for layout in layouts:
@@ -134,10 +145,39 @@ def _refuse_mixing_samples(feeding: Feeding, network: nn.Module, frame: Tensor) 
         raise InputError("one sample changes another's output")
 
 
+def _refuse_other_steps(
+    feeding: Feeding, network: nn.Module, frame: Tensor, needs_steps: bool
+) -> None:
+    """No gradient shows the batch taken for time where neurons are silent, but their steps do."""
+    two, three = (_steps_taken(feeding, network, frame, samples) for samples in (2, 3))
+    if any(max(two[neuron]) != max(three[neuron]) for neuron in two.keys() & three.keys()):
+        raise InputError("its neurons take the batch for time")
+    ours = [steps for neuron, steps in two.items() if isinstance(neuron, LeakyFSN)]
+    if needs_steps and len(frame) > 1 and ours and all(steps == [1] for steps in ours):
+        raise InputError('an FSN with a decay gets all time as one step; set its step_mode="m"')
+
+
+def _steps_taken(
+    feeding: Feeding, network: nn.Module, frame: Tensor, samples: int
+) -> dict[nn.Module, list[int]]:
+    """The time steps in each call of each neuron with memory."""
+    steps: dict[nn.Module, list[int]] = {}
+
+    def note(neuron: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        taken = len(input_in(args, kwargs)) if is_multi_step(neuron) else 1
+        steps.setdefault(neuron, []).append(taken)
+
+    with ExitStack() as undo:
+        for neuron in filter(has_memory, network.modules()):
+            undo.enter_context(neuron.register_forward_pre_hook(note, with_kwargs=True))
+        _output(feeding, network, frame, samples)
+    return steps
+
+
 def _loops_over_time(feeding: Feeding, network: nn.Module, frame: Tensor) -> bool:
     """Whether each of the neurons with memory is called several times in one step."""
     calls = _calls(feeding, network, frame)
-    neurons = set(filter(is_host_neuron, calls))
+    neurons = set(filter(has_memory, calls))
     return bool(neurons) and all(calls.count(neuron) > calls.count(network) for neuron in neurons)
 
 
@@ -162,7 +202,8 @@ def _completed(feeding: Feeding, network: nn.Module, frame: Tensor) -> Feeding:
 
 def _counted_steps(feeding: Feeding, network: nn.Module, frame: Tensor) -> int | None:
     """The last neuron's time steps, if the output is 1 when all fire and 0 when none does."""
-    neurons = list(filter(is_host_neuron, network.modules()))
+    # A graded neuron sends levels, which are no counts.
+    neurons = [m for m in network.modules() if has_memory(m) and getattr(m, "counts", True)]
     steps: list[tuple[nn.Module, int]] = []
 
     def forced(level: float, neuron: nn.Module, inputs: object, output: Tensor) -> Tensor:
@@ -179,7 +220,8 @@ def _counted_steps(feeding: Feeding, network: nn.Module, frame: Tensor) -> int |
         if not (steps and torch.allclose(output, torch.full_like(output, level))):
             return None
     last, _ = steps[-1]
-    return sum(count for neuron, count in steps if neuron is last)
+    merged = getattr(last, "merge_steps", 1)
+    return merged * sum(count for neuron, count in steps if neuron is last)
 
 
 def _calls(

@@ -98,8 +98,8 @@ class TrainedModel(nn.Module):
     def frame_shape(self) -> tuple[int, ...] | None:
         """The shape of one sample's frame, if that is known."""
         mestor = self.transform
-        if isinstance(mestor, MESTOR) and (mestor.sensor_size or mestor.output_size):
-            return mestor.n_channels, *mestor.frame_size
+        if isinstance(mestor, MESTOR) and mestor.shape:
+            return mestor.shape
         return vars(self)["_frame_shape"]
 
     @frame_shape.setter

@@ -106,7 +106,8 @@ class Frames(Samples):
         transform, shape = self.preprocessing.transform, self.preprocessing.shape
         size = len(self) * 4 * int(np.prod(shape or self.frame(0).shape))
         fits_gpu = device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 4
-        if isinstance(transform, MESTOR) and (files := self.files()) and frame_cache.is_writable():
+        has_one_shape = isinstance(transform, MESTOR) and transform.shape
+        if has_one_shape and (files := self.files()) and frame_cache.is_writable():
             on_disk = frame_cache.cached(self._each_frame(), files, self.dataset, transform)
             return torch.tensor(on_disk.array, device=device) if fits_gpu else on_disk
         if size > _KEPT_BYTES:

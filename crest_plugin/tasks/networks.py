@@ -80,14 +80,18 @@ def create_model(name: str, **options: Any) -> nn.Module:
         steps: K of the few-spikes neurons, T of the LIF network, or the most spikes of an I-LIF.
         learn_alpha: Learn each hidden FSN's α.
         frame_per_step: For LIF, cut the input's channels into T frames and show one a step.
+        decay: Above 0, a classifier's neurons remember, and it takes ``[B, T, C, H, W]``. Decays
+            are learnt: an FSN's by channel, from a spread up to this one, and a LIF's by layer.
 
     Example:
         >>> crest.create_model("convnet", num_classes=10, neuron="lif")(torch.rand(8, 3, 34, 34))
     """
     factory, own = _entry(name).factory, dict(options)
     if is_ours(name):
-        names = ("neuron", "steps", "learn_alpha", "frame_per_step")
+        names = ("neuron", "steps", "learn_alpha", "frame_per_step", "decay")
         neurons = named_neurons(**{key: own.pop(key) for key in names if key in own})
+        if neurons.reads_sequences and task_of(name) != "classification":
+            raise InputError(f"only classifiers take a decay, and {name} is none; omit it")
         own = {"neurons": neurons, "num_classes": 2, "in_channels": 3, **own}
     network = made_by(factory, name, own)
     vars(network)[_ARGUMENTS] = {"name": name, **options}
@@ -149,11 +153,13 @@ def arguments_of(network: nn.Module, verify: bool = True) -> dict[str, Any] | No
 
 
 def _layers(network: nn.Module) -> list[tuple[str, type, str]]:
-    """A neuron's settings are left out, since a model file holds them."""
-    return [
-        (name, type(module), "" if isinstance(module, FSN) else module.extra_repr())
-        for name, module in network.named_modules()
-    ]
+    return [(name, type(module), _settings(module)) for name, module in network.named_modules()]
+
+
+def _settings(module: nn.Module) -> str:
+    """A neuron's are left out where a model file holds them."""
+    is_saved = isinstance(module, FSN) or type(module).__name__ == "ParametricLIFNode"
+    return "" if is_saved else module.extra_repr()
 
 
 def _table() -> dict[str, _Entry]:

@@ -102,7 +102,8 @@ class Task:
         """What the data decides of a named network's arguments. ``model`` has no network yet."""
         decided = {"num_classes": len(model.classes)}
         if len(shape := model.frame_shape or ()) in (3, 4):
-            decided["in_channels"] = folded_channels(shape)
+            has_decay = bool(options.get("decay"))
+            decided["in_channels"] = shape[-3] if has_decay else folded_channels(shape)
         return decided
 
     def head_width(self, classes: int) -> int | None:

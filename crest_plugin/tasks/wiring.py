@@ -41,7 +41,8 @@ def wire(
     else:
         if recipe.layout or recipe.time_steps:
             raise InputError("layout and time_steps are for your own networks; set model.steps")
-        model.feeding = Feeding("channels" if frame.ndim == 4 else "batch", channels_last=True)
+        folds_time = frame.ndim == 4 and not model.network.reads_sequences
+        model.feeding = Feeding("channels" if folds_time else "batch", channels_last=True)
         refuse_other_channels(model)
     varies = model.prediction.get("length_varies")
     if varies and not takes_longer_frames(model.feeding, model.network, frame):
@@ -52,8 +53,15 @@ def wire(
 
 def input_channels(model: TrainedModel) -> int | None:
     """The channels that one of our networks would get from the model's transform, if known."""
-    if model.frame_shape:
-        return folded_channels(model.frame_shape)
+    if shape := model.frame_shape:
+        if not getattr(model.network, "reads_sequences", False):
+            return folded_channels(shape)
+        if len(shape) != 4:
+            raise InputError(
+                f"a network with a decay takes sequences [T, C, H, W], not {list(shape)}; give "
+                "MESTOR n_frames or time_window, or omit decay"
+            )
+        return shape[1]
     return getattr(model.transform, "n_channels", None)
 
 
@@ -81,7 +89,7 @@ def refuse_huge_frames(shape: tuple[int, ...]) -> None:
 def _has_time(model: TrainedModel) -> bool | None:
     """Whether the first axis of the model's frames is time, or None if it may be."""
     names = [type(step).__name__ for step in steps_of(model.transform)]
-    if "Repeat" in names or len(model.frame_shape or ()) > 3:
+    if "Repeat" in names or "MergeSteps" in names or len(model.frame_shape or ()) > 3:
         return True
     return False if mestor_in(model.transform) or "ToImage" in names else None
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from crest_plugin.backbones.backbone import Backbone, Stage, conv_block, scaled
-from crest_plugin.backbones.neurons import Neurons
+from crest_plugin.backbones.neurons import Neurons, for_channels
 from crest_plugin.backbones.table import stages_of
 from crest_plugin.checks import called, whole_number
 
@@ -27,12 +27,12 @@ class Classifier(Backbone):
         self.head = nn.Sequential()
         if hidden:
             self.head.add_module("hidden", conv_block(neurons.hidden(), channels, hidden))
-        self.head.add_module("neuron", neurons.hidden())
+        self.head.add_module("neuron", for_channels(neurons.hidden(), hidden or channels))
         readout = nn.Conv2d(hidden or channels, whole_number("num_classes", num_classes), 1)
         self.head.add_module("conv", readout)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """Scores ``[B, num_classes]`` of frames ``[B, in_channels, H, W]``."""
+        """Scores ``[B, num_classes]`` of frames ``[B, in_channels, H, W]``, or of sequences."""
         return self.over_time(self.head(self.features(frames)[-1]).mean((2, 3)))
 
 

@@ -67,4 +67,5 @@ def objective(
     samples = LabelledFrames(model, subset, recipe, transform)
     if samples.of_frames and len(model.frame_shape or ()) < 3:
         raise InputError("these frames are no images, so [augment] cannot move, erase or mix them")
-    return Objective(samples, loss, is_static=isinstance(model.network, Backbone))
+    is_static = isinstance(model.network, Backbone) and not model.network.reads_sequences
+    return Objective(samples, loss, is_static=is_static)

@@ -71,6 +71,8 @@ class Detection(Task):
         from crest_plugin.tasks.survey import note_frames
 
         assert isinstance(dataset, BoxDataset)
+        if (mestor := mestor_in(model.transform)) and mestor.slicing:
+            raise InputError("a detector takes one MESTOR frame; omit n_frames and time_window")
         if isinstance(model.transform, MESTOR):
             if model.transform.sensor_size is None:
                 raise InputError("a detector needs one mestor.sensor_size for all samples")
