@@ -12,7 +12,7 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-old-spikingjelly: $(INSTALLED) | $(OLD_SPIKINGJELLY)
-	PYTHONPATH=$(OLD_SPIKINGJELLY) $(BIN)/pytest tests/hosts/test_spikingjelly.py
+	PYTHONPATH=$(OLD_SPIKINGJELLY) $(BIN)/pytest tests/hosts/test_spikingjelly.py tests/hosts/test_memory.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

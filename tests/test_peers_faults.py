@@ -4,6 +4,7 @@ Tested elsewhere: ``torch.compile`` in ``nn/test_fsn.py``, an empty sample in ``
 ``transforms/test_mestor.py``, and a stale cache in ``training/test_frames.py``.
 """
 
+import copy
 import gc
 import math
 import weakref
@@ -21,7 +22,7 @@ from tests.recordings import noise
 
 
 @pytest.fixture(
-    params=[crest.FSN, FSNode, partial(FewSpike, 0.9, init_hidden=True)],
+    params=[crest.FSN, FSNode, partial(FewSpike, 0.9, init_hidden=True, decay=0)],
     ids=["FSN", "FSNode", "FewSpike"],
 )
 def build(request):
@@ -34,6 +35,46 @@ def test_a_forgotten_reset_and_a_changed_batch_size_change_nothing(build):
     for size in (7, 1):
         model(torch.randn(size, 5).double()).sum().backward()
     assert torch.equal(model(x), first)
+
+
+@pytest.fixture(
+    params=[
+        partial(crest.FSN, decay=0.5),
+        partial(FSNode, init_tau=2.0, merge_steps=3),
+        partial(FewSpike, 0.9, learn_beta=True, init_hidden=True),
+    ],
+    ids=["FSN", "FSNode", "FewSpike"],
+)
+def remembering(request):
+    return nn.Sequential(nn.Linear(5, 9), request.param(), nn.Linear(9, 2))
+
+
+def test_with_memory_a_changed_batch_size_needs_a_reset(remembering):
+    x = torch.randn(4, 5) * 3
+    first = remembering(x)
+    with pytest.raises(ValueError, match="before each new batch"):
+        remembering(x[:1])
+    crest.reset(remembering)
+    torch.testing.assert_close(remembering(x[:1]), first[:1])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_with_memory_mixed_precision_keeps_the_state_in_float32(remembering, dtype, device):
+    model, x = remembering.to(device), torch.randn(3, 64, 5, device=device) * 3
+    with torch.autocast(device, dtype):
+        output = torch.stack([model(step) for step in x])
+    output.sum().backward()
+    assert getattr(model[1], model[1].state_names[0]).dtype == torch.float32
+    crest.reset(model)
+    assert (output - torch.stack([model(step) for step in x])).abs().mean() < 0.01
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())
+
+
+def test_with_memory_a_model_in_mid_run_is_copied_at_rest(remembering):
+    x = torch.randn(4, 5) * 3
+    first = remembering(x)
+    assert torch.equal(copy.deepcopy(remembering)(x), first)
+    assert not torch.equal(remembering(x), first)
 
 
 def test_neurons_are_freed(build):

@@ -173,9 +173,8 @@ def _calibrate_and_find_final(
         return (final, []) if runs_last else ([], final)
     calibrators = [Calibrator(graded[old], replacements.ceiling(old)) for old in graded]
     found = Rehearsal(converted, sample, calibrators).final_neurons
-    return [
-        old for old in hosts if graded[old] in found and old is not model
-    ], []  # a lone one fires
+    # A lone neuron is meant to fire.
+    return [old for old in hosts if graded[old] in found and old is not model], []
 
 
 def _candidates(modules: Iterable[nn.Module]) -> list[nn.Module]:

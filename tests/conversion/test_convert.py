@@ -1,5 +1,5 @@
-import warnings
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import snntorch as snn
@@ -9,10 +9,9 @@ from torch import nn
 from torch.nn import functional as F
 
 import crest_plugin as crest
-from crest_plugin.conversion.report import MemoryLossWarning
-from tests.foreign_models import ExplicitStateNet, OverTime, Wired, hidden_state_net
+from tests.foreign_models import ExplicitStateNet, Wired
 
-pytestmark = pytest.mark.filterwarnings("ignore:Few-spikes neurons keep no memory")
+without_memory = partial(crest.convert, memory=False)
 
 
 def readouts(model):
@@ -59,7 +58,7 @@ def test_calibration_follows_the_data_and_is_saved(scale):
 @pytest.mark.parametrize("build", [nn.ReLU, neuron.LIFNode, lambda: snn.Leaky(0.9)])
 @pytest.mark.parametrize("learn_alpha", [False, True])
 def test_every_kind_of_neuron_is_calibrated(build, learn_alpha):
-    assert crest.convert(build(), torch.rand(999) * 40, learn_alpha=learn_alpha).alpha == 40
+    assert without_memory(build(), torch.rand(999) * 40, learn_alpha=learn_alpha).alpha == 40
 
 
 def test_calibration_respects_relu6_and_ignores_one_outlier():
@@ -89,12 +88,12 @@ def test_only_a_final_neuron_becomes_a_readout(with_sample):
     with (
         nullcontext() if with_sample else pytest.warns(UserWarning, match="'lif'.*may be the final")
     ):
-        assert readouts(crest.convert(defined_last, x)) == []
+        assert readouts(without_memory(defined_last, x)) == []
     with torch.inference_mode():
-        assert readouts(crest.convert(ExplicitStateNet(snn.Leaky), x)) == ["lif2"]
-    assert readouts(crest.convert(ExplicitStateNet(snn.Leaky), x)) == ["lif2"]
-    assert readouts(crest.convert(ExplicitStateNet(snn.Leaky), x, readout=())) == []
-    assert readouts(crest.convert(nn.Sequential(nn.Linear(784, 4), nn.ReLU()), x)) == []
+        assert readouts(without_memory(ExplicitStateNet(snn.Leaky), x)) == ["lif2"]
+    assert readouts(without_memory(ExplicitStateNet(snn.Leaky), x)) == ["lif2"]
+    assert readouts(without_memory(ExplicitStateNet(snn.Leaky), x, readout=())) == []
+    assert readouts(without_memory(nn.Sequential(nn.Linear(784, 4), nn.ReLU()), x)) == []
 
 
 def test_a_sample_finds_the_readout_of_every_head():
@@ -104,20 +103,12 @@ def test_a_sample_finds_the_readout_of_every_head():
 
     neurons = {name: neuron.LIFNode() for name in ("a", "b", "body")}
     model = Wired(two_heads, **neurons, fc_a=nn.Linear(4, 2), fc_b=nn.Linear(4, 2))
-    assert readouts(crest.convert(model, (torch.randn(3, 4), torch.randn(3, 4)))) == ["a", "b"]
-
-
-def test_lost_memory_is_warned_of_unless_the_input_is_still():
-    with pytest.warns(MemoryLossWarning, match="time into channels"):
-        crest.convert(OverTime(hidden_state_net(snn.Leaky)), torch.rand(3, 2, 1, 28, 28))
-    with warnings.catch_warnings(action="error"):
-        crest.convert(nn.ReLU())
-        _, report = crest.convert(ExplicitStateNet(snn.Leaky), torch.rand(2, 784), report=True)
-    assert "Run one step" in str(report)
+    assert readouts(without_memory(model, (torch.randn(3, 4), torch.randn(3, 4)))) == ["a", "b"]
 
 
 def test_a_still_input_needs_one_step():
-    converted, x = crest.convert(ExplicitStateNet(snn.Leaky, time_steps=25)), torch.rand(2, 784)
+    x = torch.rand(2, 784)
+    converted = crest.convert(ExplicitStateNet(snn.Leaky, time_steps=25), x)
     repeated = converted(x)
     converted.time_steps = 1
     assert torch.equal(converted(x).expand_as(repeated), repeated)

@@ -14,7 +14,6 @@ from crest_plugin.snntorch import FewSpike
 from crest_plugin.spikingjelly import FSNode
 from tests.foreign_models import Wired
 
-pytestmark = pytest.mark.filterwarnings("ignore:Few-spikes neurons keep no memory")
 TRANSFORMER = {"d_model": 8, "nhead": 2, "dim_feedforward": 16, "batch_first": True}
 
 
@@ -53,7 +52,9 @@ def test_a_model_that_returns_a_potential(build, state, last_step):
         return getattr(net.lif, state)
 
     model, x = Wired(wiring, fc=nn.Linear(4, 3), lif=build()), torch.randn(5, 2, 4)
-    converted = crest.convert(model, x)
+    remembering = crest.convert(model, x)
+    torch.testing.assert_close(remembering(x), model(x))
+    converted = crest.convert(model, x, memory=False)
     potential = converted(x)
     assert torch.equal(potential, model.fc(x)[last_step])
     assert potential.requires_grad
@@ -122,7 +123,8 @@ def test_subclasses_that_fire_as_usual_are_replaced():
         def neuronal_charge(self, x):
             self.v = self.v + x**2
 
-    converted = crest.convert(nn.Sequential(Named(), Squaring(), neuron.SLTTLIFNode()))
+    model = nn.Sequential(Named(), Squaring(), neuron.SLTTLIFNode())
+    converted = crest.convert(model, memory=False)
     assert [type(layer) for layer in converted] == [crest.FSN, FSNode, FSNode]
 
 
@@ -157,7 +159,9 @@ def test_activations_called_as_functions_are_listed():
 def test_a_neuron_that_is_given_its_input_by_name(build, call):
     model = Wired(lambda net, x: net.fc(call(net.lif, x)), lif=build(), fc=nn.Linear(333, 2))
     x, by_hand = torch.rand(3, 333) * 40, crest.FSN(alpha=40)
-    converted = crest.convert(model, x)
+    if not isinstance(model.lif, nn.ReLU):
+        torch.testing.assert_close(crest.convert(model, x)(x), model(x))
+    converted = crest.convert(model, x, memory=False)
     with crest.FiringRate(converted) as rate:
         assert torch.equal(converted(x), model.fc(by_hand(x)))
     assert rate.value.item() == pytest.approx(by_hand.spikes(x).mean().item())
@@ -178,7 +182,7 @@ def test_the_originals_checkpoint_loads_and_leaves_alpha(host):
     build, stand_in = HOSTS[host]
     original, trained = (nn.Sequential(build(), nn.Linear(3, 2)) for _ in range(2))
     for model in (
-        crest.convert(original, alpha=7),
+        crest.convert(original, alpha=7, memory=False),
         nn.Sequential(stand_in(alpha=7), nn.Linear(3, 2)),
     ):
         state = trained.state_dict()

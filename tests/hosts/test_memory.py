@@ -73,11 +73,11 @@ def test_a_graded_fsnode_remembers_when_multi_step_unless_its_decay_is_0():
 
 @pytest.mark.parametrize("step_mode", ["s", "m"])
 def test_v_seq_is_the_nodes(step_mode):
-    options = {"tau": 2.0, "store_v_seq": True, "step_mode": step_mode}
-    ours, theirs, x = FSNode(**options), neuron.LIFNode(**options), currents(6, 4, 9)
-    for node in (ours, theirs):
-        for part in [x] if step_mode == "m" else x:
-            node(part)
+    options, x = {"tau": 2.0, "store_v_seq": True}, currents(6, 4, 9)
+    ours, theirs = FSNode(**options, step_mode=step_mode), neuron.LIFNode(**options, step_mode="m")
+    theirs(x)  # 0.0.0.0.14 stores none in single steps
+    for part in [x] if step_mode == "m" else x:
+        ours(part)
     torch.testing.assert_close(ours.v_seq, theirs.v_seq)
 
 

@@ -12,7 +12,6 @@ from spikingjelly.activation_based.model import parametric_lif_net, sew_resnet, 
 from torch import nn
 
 import crest_plugin as crest
-from crest_plugin.conversion.report import MemoryLossWarning
 from crest_plugin.spikingjelly import Conjoint, FSNode
 
 needs_few_spike_node = pytest.mark.skipif(
@@ -77,21 +76,24 @@ def test_conjoint_in_a_lif_neuron(step_mode):
         (lambda **kw: parametric_lif_net.NMNISTNet(channels=4, **kw), (2, 2, 2, 34, 34)),
     ],
 )
-def test_in_the_zoo_both_step_modes_agree_and_train(build, shape):
+@pytest.mark.parametrize("options", [{"decay": 0}, {"merge_steps": 4}], ids=str)
+def test_in_the_zoo_both_step_modes_agree_and_train(build, shape, options):
     usual = {"surrogate_function": surrogate.ATan(), "detach_reset": True, "tau": 2.0}
-    net, x = build(spiking_neuron=FSNode, v_threshold=1.0, **usual).double(), torch.rand(shape)
+    net = build(spiking_neuron=FSNode, v_threshold=0.2, **usual, **options).double()
+    x = torch.rand(shape)
     functional.set_step_mode(net, "m")
     net(x.double()).square().sum().backward()
     assert next(net.parameters()).grad.any()
     functional.reset_net(net)
 
     together = net.eval()(x.double())
+    functional.reset_net(net)
     functional.set_step_mode(net, "s")
     torch.testing.assert_close(torch.stack([net(step) for step in x.double()]), together)
 
 
 def test_monitors_and_reset():
-    net = nn.Sequential(FSNode(step_mode="m", store_v_seq=True))
+    net = nn.Sequential(FSNode(decay=0, step_mode="m", store_v_seq=True))
     outputs = monitor.OutputMonitor(net, FSNode)
     potentials = monitor.AttributeMonitor("v_seq", False, net, FSNode)
     gradients = monitor.GradInputMonitor(net, FSNode)
@@ -104,11 +106,12 @@ def test_monitors_and_reset():
     assert (net[0].v, net[0].v_seq) == (0, None)
 
 
-def test_copies_compiles_and_refuses_a_misspelt_argument():
-    node, x = FSNode(3, 2.0, step_mode="m"), torch.randn(2, 9)
+@pytest.mark.parametrize("decay", [0, 0.5])
+def test_copies_compiles_and_refuses_a_misspelt_argument(decay):
+    node, x = FSNode(3, 2.0, decay, step_mode="m"), torch.randn(2, 9)
     compiled = torch.compile(node, fullgraph=True, backend="aot_eager")
     for other in (copy.deepcopy(node), pickle.loads(pickle.dumps(node)), compiled):
-        assert torch.equal(other(x), crest.FSN(3, 2.0)(x))
+        assert torch.equal(other(x), crest.FSN(3, 2.0, decay, step_mode="m")(x))
     with pytest.raises(TypeError, match="step"):
         FSNode(step=3)
 
@@ -123,14 +126,14 @@ def lif_net():
     return net
 
 
-def test_convert_mid_training_keeps_chosen_layers_resettable(lif_net):
+@pytest.mark.parametrize("memory", [False, True])
+def test_convert_mid_training_keeps_chosen_layers_resettable(lif_net, memory):
     x = torch.randn(4, 5, 6) * 3
     functional.reset_net(lif_net)  # fills the cache of modules to reset
     lif_net(x)
-    with pytest.warns(MemoryLossWarning, match="keep="):
-        mixed = crest.convert(lif_net, keep="1")
+    mixed = crest.convert(lif_net, keep="1", memory=memory)
     assert [type(m) for m in mixed[1::2]] == [neuron.IFNode, FSNode, FSNode]
-    assert [m.output for m in mixed[3::2]] == [False, True]
+    assert [m.output for m in mixed[3::2]] == [False, not memory]
     assert mixed[3].step_mode == "m"
     functional.reset_net(mixed)
     assert mixed[1].v == 0
@@ -139,6 +142,73 @@ def test_convert_mid_training_keeps_chosen_layers_resettable(lif_net):
     functional.reset_net(mixed)
     with crest.spiking(mixed):
         torch.testing.assert_close(mixed(x), expected)
+
+
+@pytest.mark.parametrize("step_mode", "sm")
+@pytest.mark.parametrize("kind", [neuron.IFNode, neuron.LIFNode, neuron.ParametricLIFNode])
+def test_a_converted_zoo_model_trains_in_chunks_as_the_original_does(kind, step_mode):
+    options = {"v_threshold": 0.3, "surrogate_function": surrogate.ATan(), "detach_reset": True}
+    original = parametric_lif_net.NMNISTNet(4, kind, **options).double()
+    functional.set_step_mode(original, step_mode)
+    x, results = torch.rand(2, 3, 2, 2, 34, 34).double(), []
+    converted = crest.convert(original)
+    assert not any(isinstance(module, kind) for module in converted.modules())
+    for net in (converted, original):
+        torch.manual_seed(0)  # for its dropout
+        for chunk in x:
+            output = net(chunk) if step_mode == "m" else torch.stack([net(step) for step in chunk])
+            output.square().sum().backward()
+            functional.detach_net(net)
+        results.append((output, {name: weight.grad for name, weight in net.named_parameters()}))
+    assert output.any()
+    torch.testing.assert_close(*results)
+
+
+def test_monitors_record_of_a_converted_network_what_they_did(lif_net):
+    x, kinds, records = torch.randn(4, 5, 6) * 9, (neuron.BaseNode, FSNode), []
+    for net in (crest.convert(lif_net), lif_net):
+        for node in net[1::2]:
+            node.store_v_seq = True
+        monitors = [
+            monitor.OutputMonitor(net, kinds),
+            monitor.AttributeMonitor("v_seq", False, net, kinds),
+            monitor.GradInputMonitor(net, kinds),
+        ]
+        net(x).sum().backward()
+        records.append([each.records for each in monitors])
+    assert list(map(len, records[0])) == [3, 3, 3]
+    torch.testing.assert_close(*records)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("tau", 4.0), ("v_threshold", 0.3), ("v_reset", None), ("v", 0.9), ("v", torch.ones(5, 6))],
+)
+def test_what_is_assigned_later_takes_effect(name, value):
+    x, nodes = torch.randn(4, 5, 6) * 3, [kind(step_mode="m") for kind in (FSNode, neuron.LIFNode)]
+    for node in nodes:
+        setattr(node, name, value)
+    spikes = nodes[0](x)
+    assert torch.equal(spikes, nodes[1](x))
+    assert not torch.equal(spikes, neuron.LIFNode(step_mode="m")(x))
+
+
+@pytest.mark.skipif(not hasattr(functional, "set_backend"), reason="gone in SpikingJelly 2.0")
+def test_set_backend_changes_nothing(lif_net):
+    converted, x = crest.convert(lif_net), torch.randn(4, 5, 6) * 9
+    functional.set_backend(converted, "torch")
+    assert torch.equal(converted(x), lif_net(x))
+
+
+def test_a_subclass_with_a_charge_or_reset_of_its_own_is_left():
+    def overriding(*methods):
+        return type("Own", (neuron.LIFNode,), dict.fromkeys(methods, lambda self, x: None))
+
+    own_methods = ("neuronal_charge", "neuronal_reset", "materialize_states")  # by version
+    nodes = [overriding(name)() for name in own_methods if hasattr(neuron.LIFNode, name)]
+    converted = crest.convert(nn.Sequential(overriding("label")(), *nodes))
+    assert nodes
+    assert [type(node) for node in converted] == [FSNode, *map(type, nodes)]
 
 
 def test_profile_counts_every_time_step_and_leaves_the_state(lif_net):

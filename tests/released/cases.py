@@ -1,4 +1,4 @@
-"""What version 0.1 was asked, and today's code is asked again. Only released names are used."""
+"""What version 0.1 was asked, and today's code is asked again. It runs on both."""
 
 import inspect
 from importlib import import_module
@@ -117,18 +117,32 @@ def _leaky():
     return Leaky(0.9, init_hidden=True)
 
 
-# Users' networks on [B, 6]. The last three are calibrated on ``sample``, if there is one.
-USERS_NETWORKS = {
-    "fsn": lambda sample: _layers(lambda: crest.FSN(4, 1.5)),
-    "fsn-learnt": lambda sample: _layers(lambda: crest.FSN(learn_alpha=True, rule="bp")),
-    "fsnode": lambda sample: _layers(lambda: FSNode(store_v_seq=True)),
-    "fsnode-learnt": lambda sample: _layers(lambda: FSNode(step_mode="m", learn_alpha=True)),
-    "fewspike": lambda sample: _layers(lambda: FewSpike(0.9, init_hidden=True)),
-    "fewspike-learnt": lambda sample: _layers(lambda: FewSpike(init_hidden=True, learn_alpha=True)),
-    "converted-relu": lambda sample: crest.convert(_layers(nn.ReLU), sample, learn_alpha=True),
-    "converted-lifnode": lambda sample: crest.convert(_layers(neuron.LIFNode), sample),
-    "converted-leaky": lambda sample: crest.convert(_layers(_leaky), sample),
-}
+def users_network(name, sample, upgraded=False):
+    """A user's network on [B, 6]. A converted one is calibrated on ``sample``, if there is one.
+
+    ``upgraded`` takes the changelog's step for neurons that now have memory.
+    """
+    no_decay, no_memory = ({"decay": 0}, {"memory": False}) if upgraded else ({}, {})
+    neurons = {
+        "fsn": lambda: crest.FSN(4, 1.5),
+        "fsn-learnt": lambda: crest.FSN(learn_alpha=True, rule="bp"),
+        "fsnode": lambda: FSNode(store_v_seq=True),
+        "fsnode-learnt": lambda: FSNode(step_mode="m", learn_alpha=True, **no_decay),
+        "fewspike": lambda: FewSpike(0.9, init_hidden=True, **no_decay),
+        "fewspike-learnt": lambda: FewSpike(init_hidden=True, learn_alpha=True),
+    }
+    if name in neurons:
+        return _layers(neurons[name])
+    if name == "converted-relu":
+        return crest.convert(_layers(nn.ReLU), sample, learn_alpha=True)
+    host = {"converted-lifnode": neuron.LIFNode, "converted-leaky": _leaky}[name]
+    return crest.convert(_layers(host), sample, **no_memory)
+
+
+USERS_NETWORKS = (
+    "fsn fsn-learnt fsnode fsnode-learnt fewspike fewspike-learnt "
+    "converted-relu converted-lifnode converted-leaky"
+).split()
 
 
 def in_float64(network, *inputs):

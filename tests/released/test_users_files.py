@@ -13,23 +13,34 @@ from torch.testing import assert_close
 
 import crest_plugin as crest
 from crest_plugin.old_pickles import DISSOLVED_PACKAGES, MOVED
-from tests.released.cases import RUNS, USERS_NETWORKS, best_box, in_float64, input_of
+from tests.released.cases import RUNS, USERS_NETWORKS, best_box, in_float64, input_of, users_network
 
 with zipfile.ZipFile(Path(__file__).with_name("fixtures.zip")) as archive:
     PICKLED = [Path(name).stem for name in archive.namelist() if name.startswith("networks/")]
+
+
+NOW_REMEMBER = ["fsnode-learnt", "fewspike", "converted-lifnode", "converted-leaky"]
 
 
 def unpickled(name):
     return torch.load(f"networks/{name}.pt", weights_only=False)
 
 
-@pytest.mark.filterwarnings("ignore:Few-spikes neurons keep no memory")
 @pytest.mark.parametrize("name", USERS_NETWORKS)
 @pytest.mark.parametrize("sample", [None, torch.ones(4, 6)], ids=["plain", "calibrated"])
 def test_a_state_dict_loads_strictly_and_gives_what_it_gave(name, sample, answers):
-    network, answer = USERS_NETWORKS[name](sample), answers["state_dicts"][name]
+    network, answer = (
+        users_network(name, sample, name in NOW_REMEMBER),
+        answers["state_dicts"][name],
+    )
     network.load_state_dict(torch.load(f"state_dicts/{name}.pt"))
     assert_close(in_float64(network, *answer["inputs"]), answer["results"])
+
+
+@pytest.mark.parametrize("name", NOW_REMEMBER)
+def test_without_the_upgrade_step_a_state_dict_is_refused(name):
+    with pytest.raises((ValueError, RuntimeError), match=r"decay=0|Missing.*beta"):
+        users_network(name, None).load_state_dict(torch.load(f"state_dicts/{name}.pt"))
 
 
 @pytest.mark.parametrize("name", PICKLED)

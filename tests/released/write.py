@@ -144,7 +144,9 @@ def write_state_dicts():
 
 def users_networks():
     """After a few steps of training, so that a learnt α has moved."""
-    networks = {name: make(3 * torch.randn(64, 6)) for name, make in cases.USERS_NETWORKS.items()}
+    networks = {
+        name: cases.users_network(name, 3 * torch.randn(64, 6)) for name in cases.USERS_NETWORKS
+    }
     networks["fsn"][1].alpha = 0.7  # which saves it
     for network in networks.values():
         optimiser = torch.optim.Adam(network.parameters(), 0.05)
