@@ -17,6 +17,8 @@ def example_for(model: nn.Module, example: Tensor | None) -> Tensor:
     return (inputs[0] if model.feeding.layout == "steps" else inputs).contiguous()
 
 
-def batch_axis(model: nn.Module) -> int:
-    """The axis of the network's input that counts samples, as far as is known."""
-    return 1 if isinstance(model, TrainedModel) and model.feeding.layout == "time" else 0
+def batch_axis(model: nn.Module) -> int | None:
+    """The axis of the network's input that counts samples, if that is known."""
+    if isinstance(model, TrainedModel) and model.is_connected:
+        return int(model.feeding.layout == "time")
+    return None

@@ -4,6 +4,7 @@ import io
 from os import PathLike
 from pathlib import Path
 
+import torch
 from torch import Tensor, nn
 
 from crest_plugin.checks import one_of
@@ -27,6 +28,7 @@ def export(
     """Write ``quantised(model)`` to ``path``, whole or not at all.
 
     A model from ``fit`` or ``load`` takes its card along as metadata, preprocessing included.
+    In ONNX, each state that a neuron carries between calls is a further input and output.
     What the format cannot express raises a ``ValueError`` that names the layer.
 
     Args:
@@ -35,13 +37,11 @@ def export(
         format: ``"onnx"`` or ``"nir"``. By default the ending of ``path`` decides.
         example: One input batch. A model from ``fit`` or ``load`` needs none.
         batch_dim: The axis of the input that counts samples, whose size ONNX leaves free. By
-            default 0, or 1 where ``fit`` found that time comes first.
+            default 0, or 1 where ``fit`` or the neurons with memory show that time comes first.
 
     Example:
         >>> export(crest.load("ncars"), "ncars.onnx")
     """
-    from crest_plugin.export.tracing import traced  # ONNX and NIR are slow to import
-
     path = Path(path).expanduser()
     format = (format or path.suffix[1:]).lower()
     one_of("the format", format, ("onnx", "nir"))
@@ -50,26 +50,55 @@ def export(
     integer, example = quantised(model, example), example_for(model, example)
     if isinstance(integer, TrainedModel):
         integer = integer.network
-    if format == "onnx":
-        from onnx.helper import set_model_props
-
-        from crest_plugin.export.to_onnx import lowered
-        from crest_plugin.storage.onnx_model import with_checksum
-
-        graph = lowered(traced(integer, example, batch_dim))
-        set_model_props(graph, metadata)
-        content = with_checksum(graph.SerializeToString())
-    else:
-        import nir
-
-        from crest_plugin.export.to_nir import as_nir
-
-        one_of("batch_dim, for NIR,", batch_dim, (0,))
-        buffer = io.BytesIO()  # HDF5 crashes the process on a full disk
-        nir.write(buffer, as_nir(traced(integer, example[:1], None), metadata))
-        content = buffer.getvalue()
+    write = _onnx_file if format == "onnx" else _nir_file
+    content = write(integer, example, batch_dim, metadata)
     with atomic_path(path) as draft:
         draft.write_bytes(content)
+
+
+def _onnx_file(
+    network: nn.Module, example: Tensor, batch_dim: int | None, metadata: dict[str, str]
+) -> bytes:
+    from onnx.helper import set_model_props  # ONNX and NIR are slow to import
+
+    from crest_plugin.export.state import axes_of_samples_and_time, carried_states
+    from crest_plugin.export.to_onnx import lowered
+    from crest_plugin.export.tracing import BATCH, traced
+    from crest_plugin.storage.onnx_model import state_metadata, with_checksum
+
+    batch_dim, time_dim = axes_of_samples_and_time(network, example, batch_dim)
+    free_axes = {batch_dim: BATCH} if time_dim is None else {batch_dim: BATCH, time_dim: "time"}
+    for axis in free_axes:
+        if example.shape[axis] == 1:  # a size that torch would take for a constant
+            example = torch.cat([example, example], axis)
+    states = carried_states(network, example)
+    for state in states:
+        if state.shape[:1] != (example.shape[batch_dim],):
+            raise InputError(
+                f"{state.layer or 'the model'} has a state of {list(state.shape)}, which does not "
+                f"start with the {example.shape[batch_dim]} samples; pass another batch_dim"
+            )
+    graph = lowered(traced(network, example, free_axes, states), network)
+    if not graph.graph.input[0].type.tensor_type.shape.dim[batch_dim].dim_param:
+        raise InputError(f"the model fixes the size of axis {batch_dim}; pass another batch_dim")
+    set_model_props(graph, metadata | state_metadata([state.port for state in states]))
+    return with_checksum(graph.SerializeToString())
+
+
+def _nir_file(
+    network: nn.Module, example: Tensor, batch_dim: int | None, metadata: dict[str, str]
+) -> bytes:
+    import nir
+
+    from crest_plugin.export.nir_memory import chains_of
+    from crest_plugin.export.to_nir import as_nir
+    from crest_plugin.export.tracing import traced
+
+    with_memory = chains_of(network, example)
+    one_of("batch_dim, for NIR,", batch_dim or 0, (0,))
+    buffer = io.BytesIO()  # HDF5 crashes the process on a full disk
+    nir.write(buffer, as_nir(traced(network, example[:1], {}), with_memory, metadata))
+    return buffer.getvalue()
 
 
 def _metadata(model: TrainedModel) -> dict[str, str]:

@@ -1,17 +1,23 @@
 """The layers of an integer network. While it is traced, each is one node of our own."""
 
+import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from crest_plugin.nn.dynamics import Setting
 from crest_plugin.nn.few_spikes import quantum_of
+from crest_plugin.nn.memory import Remembering
+from crest_plugin.nn.spike_tensor import trains_of
 from crest_plugin.torch_internals import BatchNorm, paddings
 
 Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
 
 DOMAIN = "crest"
+_QUANTUM_BITS = 8
 _WEIGHT_LIMIT = 127
 _BIAS_LIMIT = 2**23  # so that a float32 still holds the sum's every unit
 # Below these divisors an odd number is too coarse a scale; above, float32 cannot divide by it.
@@ -26,9 +32,13 @@ class IntegerSynapses(nn.Module):
     (Σ weight·n + bias) // divisor: no potential lies near a boundary, and rounding to nearest, as
     ONNX does, can be made to give the floor without a tie.
 
+    A neuron with memory would add any error of the bias up over time. Before one there is no
+    divisor, and the bias's true fraction stands in place of the ½.
+
     Attributes:
         weight: int8, shaped as the float layer's.
         bias: int32, one for each output channel.
+        fraction: float32, that ½ or true fraction for each output channel.
         unit: float32, one for each output channel.
         divisor: int32, one for each output channel, or 0 where there is none.
         quantum: The weight of one level of the input, or 1 if the input is not levels.
@@ -37,6 +47,7 @@ class IntegerSynapses(nn.Module):
 
     weight: Tensor
     bias: Tensor
+    fraction: Tensor
     unit: Tensor
     divisor: Tensor
 
@@ -47,8 +58,11 @@ class IntegerSynapses(nn.Module):
         quantum: float,
         top: int,
         next_quantum: float | None,
+        feeds_memory: bool,
     ) -> None:
         super().__init__()
+        self.feeds_memory = feeds_memory
+        self.rounds_input = quantum != shortened(quantum)  # float32 does not hold n/G exactly
         self.quantum, self.top, self.next_quantum = quantum, top, next_quantum or 0.0
         self.geometry = {} if isinstance(layer, nn.Linear) else _geometry(layer)
         weight, bias = _folded(layer, norm)
@@ -62,6 +76,8 @@ class IntegerSynapses(nn.Module):
         per_channel = unit.view(-1, *[1] * (weight.ndim - 1))
         self.register_buffer("weight", (weight / per_channel).round().to(torch.int8))
         self.register_buffer("bias", (bias / unit).floor().int())
+        fraction = (bias / unit % 1).float() if feeds_memory else torch.full_like(unit, 0.5)
+        self.register_buffer("fraction", fraction)
         self.register_buffer("unit", unit)
         self.register_buffer("divisor", divisor.int())
 
@@ -71,8 +87,9 @@ class IntegerSynapses(nn.Module):
         if time_axes > 0:
             return self.forward(x.flatten(0, time_axes)).unflatten(0, x.shape[: time_axes + 1])
         if torch.onnx.is_in_onnx_export():
-            inputs = (x, self.weight, self.bias, self.unit, self.divisor)
+            inputs = (x, self.weight, self.bias, self.unit, self.divisor, self.fraction)
             settings = {"quantum": self.quantum, "top": self.top, "next": self.next_quantum}
+            settings |= {"feeds_memory": self.feeds_memory, "rounds_input": self.rounds_input}
             shape = self._sums(x, self.weight.to(x.dtype)).shape
             return torch.onnx.ops.symbolic(
                 f"{DOMAIN}::Synapses",
@@ -82,9 +99,16 @@ class IntegerSynapses(nn.Module):
                 shape=shape,
                 version=1,
             )
-        sums = self._sums(x.double(), self.weight.double()) / self.quantum  # whole, and exact
         channels = (-1, *[1] * (self.weight.ndim - 2))
-        return (sums.to(x.dtype) + (self.bias + 0.5).view(channels)) * self.unit.view(channels)
+        bias = (self.bias + self.fraction).view(channels)
+        return (self._sums_of_levels(x.double()).to(x.dtype) + bias) * self.unit.view(channels)
+
+    def _sums_of_levels(self, x: Tensor) -> Tensor:
+        """Whole and exact, if the input is levels."""
+        if self.rounds_input and not trains_of(x):
+            return self._sums((x / self.quantum).round(), self.weight.double())
+        sums = self._sums(x, self.weight.double()) / self.quantum
+        return sums.round() if self.rounds_input else sums
 
     def _sums(self, x: Tensor, weight: Tensor) -> Tensor:
         if not self.geometry:
@@ -99,6 +123,39 @@ def traced_neuron(u: Tensor, steps: int, alpha: float) -> Tensor:
     return torch.onnx.ops.symbolic(
         f"{DOMAIN}::Neuron", (u,), settings, dtype=u.dtype, shape=u.shape, version=1
     )
+
+
+def traced_memory(
+    neuron: Remembering,
+    layer: str,
+    is_sequence: bool,
+    currents: Tensor,
+    state: Any,
+    keeps_all: bool = False,
+) -> tuple[Tensor, ...]:
+    """A neuron's ``over_time`` or ``one_step`` as one node, which names the layer."""
+    step = currents[0] if is_sequence else currents
+    state = neuron.state_for(step, state, neuron.dynamics(step).rest)
+    results = torch.onnx.ops.symbolic_multi_out(
+        f"{DOMAIN}::Memory",
+        [currents] if state is None else [currents, state],
+        {"layer": layer, "is_sequence": is_sequence, "keeps_all": keeps_all},
+        dtypes=[currents.dtype] * 2,
+        shapes=[currents.shape, currents.shape if keeps_all else step.shape],
+        version=1,
+    )
+    return tuple(results)
+
+
+def shortened(number: float) -> float:
+    """The number rounded to eight significant bits, so that float32 holds its multiples exactly."""
+    mantissa, exponent = math.frexp(number)
+    return math.ldexp(round(mantissa * 2**_QUANTUM_BITS), exponent - _QUANTUM_BITS)
+
+
+def as_array(setting: Setting) -> np.ndarray:
+    """A neuron's setting in float32."""
+    return torch.as_tensor(setting, dtype=torch.float32).numpy(force=True)
 
 
 def _geometry(conv: Convolution) -> dict[str, Any]:

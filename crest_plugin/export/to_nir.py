@@ -9,19 +9,21 @@ import onnx
 from onnx import numpy_helper
 
 from crest_plugin.errors import InputError
+from crest_plugin.export.nir_memory import Chains
 from crest_plugin.export.tracing import INPUT, attributes, layer_of
 
 _WORDS = {"MaxPool": "max-pooling", "Concat": "concatenation", "Resize": "upsampling"}
 
 
-def as_nir(model: onnx.ModelProto, metadata: dict[str, str]) -> nir.NIRGraph:
+def as_nir(model: onnx.ModelProto, with_memory: Chains, metadata: dict[str, str]) -> nir.NIRGraph:
     """The graph of one sample, from a model that was traced with a batch of one."""
-    builder = _Builder(model.graph)
+    builder = _Builder(model.graph, with_memory)
     return nir.NIRGraph(builder.nodes, builder.edges, metadata)
 
 
 class _Builder:
-    def __init__(self, graph: onnx.GraphProto) -> None:
+    def __init__(self, graph: onnx.GraphProto, with_memory: Chains) -> None:
+        self._with_memory = with_memory
         self.nodes: dict[str, Any] = {}
         self.edges: list[tuple[str, str]] = []
         self._constants = {
@@ -33,6 +35,7 @@ class _Builder:
         }
         translations: dict[str, Callable[..., list[str] | None]] = {
             "Neuron": self._neuron,
+            "Memory": self._memory,
             "Synapses": self._synapses,
             "Add": self._sum,
             "Reshape": self._reshape,
@@ -51,6 +54,8 @@ class _Builder:
                 raise InputError(f"NIR has no {what}, which {layer_of(node)} uses; export to ONNX")
             terms[node.output[0]] = found
         for output in graph.output:
+            if output.name not in terms:
+                raise InputError("NIR gives no neuron's state out; return the spikes alone")
             shape = np.array(self._shapes[output.name])
             self._node("output", nir.Output(shape), terms[output.name])
 
@@ -78,11 +83,16 @@ class _Builder:
                 potential = potential + reset
         return value
 
+    def _memory(self, node: onnx.NodeProto, x: list[str]) -> list[str]:
+        for name, part in self._with_memory[attributes(node)["layer"].decode()].items():
+            x = self._node(name, part, x)
+        return x
+
     def _synapses(self, node: onnx.NodeProto, x: list[str]) -> list[str] | None:
         settings, shape = attributes(node), self._shapes[node.input[0]]
-        weight, bias, unit, _ = (self._constants[name] for name in node.input[1:])
+        weight, bias, unit, _, fraction = (self._constants[name] for name in node.input[1:])
         weight = weight * (unit / settings["quantum"]).reshape(-1, *[1] * (weight.ndim - 1))
-        weight, bias = weight.astype(np.float32), ((bias + 0.5) * unit).astype(np.float32)
+        weight, bias = weight.astype(np.float32), ((bias + fraction) * unit).astype(np.float32)
         if weight.ndim == 2 and len(shape) == 1:
             return self._node(layer_of(node), nir.Affine(weight, bias), x)
         # NIR works out wrong shapes for grouped and for oblong kernels.

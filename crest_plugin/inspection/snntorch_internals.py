@@ -2,7 +2,8 @@
 
 import inspect
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from numbers import Real
 from types import FrameType
 from typing import Any, NamedTuple
@@ -71,6 +72,19 @@ def release(model: nn.Module) -> None:
     if "snntorch" in sys.modules:
         listed, neurons = sys.modules["snntorch"].SpikingNeuron.instances, set(model.modules())
         listed[:] = [neuron for neuron in listed if neuron not in neurons]
+
+
+@contextmanager
+def resetting_only(model: nn.Module) -> Iterator[None]:
+    """Keep ``snntorch.utils.reset``, which reaches every neuron that exists, to this model's."""
+    listed = sys.modules["snntorch"].SpikingNeuron.instances if "snntorch" in sys.modules else []
+    own = set(model.modules())
+    others = [neuron for neuron in listed if neuron not in own]
+    listed[:] = [neuron for neuron in listed if neuron in own]
+    try:
+        yield
+    finally:
+        listed[:0] = others
 
 
 def start_as_leaky(neuron: nn.Module, arguments: dict[str, Any]) -> None:

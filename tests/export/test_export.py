@@ -57,7 +57,11 @@ def converted(model, *shape):
 
 def multi_step():
     model = nn.Sequential(
-        FSNode(), layer.Conv2d(2, 6, 3), layer.BatchNorm2d(6), FSNode(), layer.Conv2d(6, 2, 1)
+        FSNode(decay=0),
+        layer.Conv2d(2, 6, 3),
+        layer.BatchNorm2d(6),
+        FSNode(decay=0),
+        layer.Conv2d(6, 2, 1),
     )
     functional.set_step_mode(model, "m")
     return settled(model, torch.rand(2, 4, 2, 6, 6))
