@@ -37,5 +37,5 @@ class Net(nn.Module):
 loss_of = functional.ce_rate_loss()
 
 if __name__ == "__main__":
-    # One step is enough, as an FSN has its K steps inside.
-    nmnist.main(lambda: Net(FewSpike, time_steps=1), loss_of)
+    # A still frame needs no memory, and one step is enough, as an FSN has its K steps inside.
+    nmnist.main(lambda: Net(FewSpike, time_steps=1, decay=0), loss_of)

@@ -4,7 +4,7 @@ python examples/spikingjelly_nmnist.py path/to/n-mnist
 """
 
 import nmnist
-from spikingjelly.activation_based import functional, layer, surrogate
+from spikingjelly.activation_based import functional, layer
 from torch import nn
 
 from crest_plugin.spikingjelly import FSNode
@@ -40,6 +40,5 @@ def loss_of(outputs, labels):
 
 
 if __name__ == "__main__":
-    # LIFNode's arguments may stay. One step is enough, as an FSN has its K steps inside.
-    lif_options = {"surrogate_function": surrogate.ATan(), "detach_reset": True}
-    nmnist.main(lambda: Net(FSNode, time_steps=1, **lif_options), loss_of)
+    # A still frame needs no memory, and one step is enough, as an FSN has its K steps inside.
+    nmnist.main(lambda: Net(FSNode, time_steps=1, decay=0), loss_of)

@@ -21,7 +21,7 @@ from crest_plugin.spikingjelly import FSNode
 
 def before_and_after(build, loss_of):
     def converted(time_steps):
-        model = crest.convert(build(), next(iter(batches("Train")))[0])
+        model = crest.convert(build(), next(iter(batches("Train")))[0], memory=False)
         model.time_steps = time_steps
         return trained(model, loss_of)
 
@@ -46,7 +46,7 @@ def from_relu():
 class Penalised(nn.Module):
     def __init__(self, steps, weight):
         super().__init__()
-        self.net, self.weight = spikingjelly_example.Net(FSNode, 1, steps=steps), weight
+        self.net, self.weight = spikingjelly_example.Net(FSNode, 1, steps=steps, decay=0), weight
 
     def forward(self, frames):
         with crest.FiringRate(self.net) as self.rate:

@@ -1,0 +1,1 @@
+"""Neurons with memory against the hosts' LIF, on sequences of real data."""

@@ -1,0 +1,115 @@
+"""The two hosts' pipelines on N-MNIST, and their training runs, which are kept in ``runs/``."""
+
+import time
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import snntorch
+import torch
+from spikingjelly.activation_based.neuron import LIFNode
+
+import crest_plugin as crest
+from benchmarks.harness import real_data
+from benchmarks.memory.examples import sequences, snntorch_tutorial, spikingjelly_gesture_net
+from benchmarks.runs import name_of, remembered
+from crest_plugin.snntorch import FewSpike
+from crest_plugin.spikingjelly import FSNode
+
+FOLDER = Path("runs", "memory")
+TUTORIAL, GESTURE_NET = "Tutorial 7", "DVSGestureNet"
+EXAMPLES = {TUTORIAL: snntorch_tutorial, GESTURE_NET: spikingjelly_gesture_net}
+DECAY = 0.5  # both pipelines halve the potential each step
+OPTIONS = {"fsn": {}, "levels": {"steps": 3}, "graded": {"alpha": 3.0}}
+
+
+class Run(NamedTuple):
+    """``neuron`` is a key of ``OPTIONS``, "lif", or "summed": a LIF with βᴳ on summed frames."""
+
+    pipeline: str
+    neuron: str
+    merged: int
+    rate: float
+    epochs: int
+    seed: int = 0
+
+
+@cache
+def data(pipeline, split, merged=1):
+    """Frames and labels. Every fifth training recording is held out for validation."""
+    if merged > 1:
+        frames, labels = data(pipeline, split)
+        return crest.MergeSteps(merged, dim=1)(frames), labels
+    frames, labels = _frames("Test" if split == "test" else "Train", EXAMPLES[pipeline].TIME_STEPS)
+    if split == "test":
+        return frames, labels
+    chosen = (torch.arange(len(labels)) % 5 == 0) == (split == "validation")
+    return frames[chosen], labels[chosen]
+
+
+@cache
+def _frames(folder, time_steps):
+    return sequences.nmnist_frames(real_data() / "n-mnist", folder, time_steps)
+
+
+def build(run):
+    """The run's network, untrained and channels-last."""
+    is_tutorial, example = run.pipeline == TUTORIAL, EXAMPLES[run.pipeline]
+    lif, fsn = (snntorch.Leaky, FewSpike) if is_tutorial else (LIFNode, FSNode)
+    if run.neuron == "lif":
+        model = example.Net(lif)
+    elif run.neuron == "summed":
+        decay = DECAY**run.merged
+        model = example.Net(lif, **({"beta": decay} if is_tutorial else {"tau": 1 / (1 - decay)}))
+        model.register_forward_pre_hook(lambda _, inputs: inputs[0] * run.merged)
+    else:
+        model = example.Net(fsn, merge_steps=run.merged, **OPTIONS[run.neuron])
+    if is_tutorial and run.neuron not in OPTIONS and run.merged > 1:
+        # The loss rounds its targets down to whole spikes, so it gets the steps that were merged.
+        model.register_forward_hook(lambda _, __, spikes: spikes.repeat_interleave(run.merged, 0))
+    return model.to(memory_format=torch.channels_last)
+
+
+def adam(model, rate):
+    return torch.optim.Adam(model.parameters(), rate, fused=True)
+
+
+def train_one_epoch(model, optimizer, pipeline, merged):
+    example = EXAMPLES[pipeline]
+    batches = sequences.batches(*data(pipeline, "train", merged), example.BATCH_SIZE, shuffle=True)
+    sequences.train(model, optimizer, example.loss_of, batches)
+
+
+def accuracy(model, pipeline, split, merged):
+    return sequences.accuracy(model, sequences.batches(*data(pipeline, split, merged), 20))
+
+
+def curve(run):
+    """The validation accuracy after each epoch."""
+    return [epoch["accuracy"] for epoch in remembered(_train, FOLDER, run._asdict())["history"]]
+
+
+def trained(run, epoch):
+    """The run's network after that many epochs."""
+    curve(run)
+    model = build(run)
+    model.load_state_dict(torch.load(_weights(run, epoch)))
+    return model
+
+
+def _train(settings):
+    run, history, start = Run(**settings), [], time.process_time()
+    torch.manual_seed(run.seed)
+    model = build(run)
+    optimizer = adam(model, run.rate)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for epoch in range(1, run.epochs + 1):
+        train_one_epoch(model, optimizer, run.pipeline, run.merged)
+        torch.save(model.state_dict(), _weights(run, epoch))
+        score = accuracy(model, run.pipeline, "validation", run.merged)
+        history.append({"accuracy": score, "seconds": time.process_time() - start})
+    return {"history": history}
+
+
+def _weights(run, epoch):
+    return FOLDER / f"{name_of(run._asdict())}-{epoch}.pt"
