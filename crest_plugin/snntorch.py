@@ -88,6 +88,7 @@ class FewSpike(Remembering, snntorch.Leaky):
             )
         if remembers:
             snntorch_internals.start_as_leaky(self, given)
+            self.remembers = True  # utils.reset reaches it from here on, even if it is refused
         else:
             nn.Module.__init__(self)
         super().__init__(
@@ -169,7 +170,7 @@ class FewSpike(Remembering, snntorch.Leaky):
         for name in ("inhibition", "learn_graded_spikes_factor", "surrogate_disable"):
             if given.get(name):
                 raise InputError(f"a few-spikes neuron has no {name}; keep Leaky for this layer")
-        self.remembers, self.host_keys = True, ("mem", "syn")  # which snnTorch 0.8 saved
+        self.host_keys = ("mem", "syn")  # which snnTorch 0.8 saved
         self.spike_grad = known_surrogate(self.spike_grad)
         if not is_graded:
             worth = positive_number("graded_spikes_factor", given.get("graded_spikes_factor", 1.0))

@@ -120,6 +120,15 @@ def test_what_is_assigned_later_takes_effect(name):
     assert not torch.equal(spikes, spikes_of(snn.Leaky(0.9), x))
 
 
+def test_a_refused_neuron_does_not_break_later_resets():
+    net = nn.Sequential(FewSpike(0.9, init_hidden=True))
+    net(torch.tensor([0.5]))
+    with pytest.raises(ValueError, match="steps"):
+        FewSpike(0.9, steps=0)
+    utils.reset(net)
+    assert net[0].mem.tolist() == [0]
+
+
 def test_a_checkpoint_sets_what_a_spike_is_worth():
     layer = FewSpike(0.9)
     layer.load_state_dict(snn.Leaky(0.9, graded_spikes_factor=0.5).state_dict())
