@@ -71,9 +71,9 @@ class Backbone(nn.Module):
     def over_time(self, outputs: Tensor) -> Tensor:
         """The mean ``[B, ...]`` of ``[T·B, ...]``."""
         steps = self.time_steps
-        return (
-            outputs.unflatten(0, (steps, len(outputs) // steps)).mean(0) if steps > 1 else outputs
-        )
+        if steps == 1:
+            return outputs
+        return outputs.unflatten(0, (steps, outputs.shape[0] // steps)).mean(0)
 
     def _steps_along_batch(self, sequences: Tensor) -> Tensor:
         """``[T·B, C, H, W]``, channels last. Each neuron is told T."""

@@ -56,7 +56,7 @@ def note_frames(model: TrainedModel, frames: Frames) -> None:
     if mestor := mestor_in(model.transform):
         _ = mestor.frame_size  # raises if the frames would differ
         refuse_huge_frames(mestor.shape or (mestor.n_channels, *mestor.frame_size))
-    if mestor is not None and mestor is model.transform and mestor.shape:
+    if mestor and mestor.shape and mestor is model.transform:
         return
     indices = evenly(np.arange(len(frames)), _SAMPLES)
     windows = {index: frames.window(int(frames.rows[index]))[0] for index in indices}

@@ -9,12 +9,13 @@ import torch
 from torch import nn
 
 import crest_plugin as crest
+from crest_plugin.export import export
 from crest_plugin.models.probing import find_feeding
 from crest_plugin.snntorch import FewSpike
 from crest_plugin.spikingjelly import FSNode
 from crest_plugin.training.recipe import read_recipe
 from tests.recordings import noise
-from tests.workflows.toys import QUICKLY, SIZE, TONICS_DTYPE, refusal, round_trip
+from tests.workflows.toys import QUICKLY, SIZE, TONICS_DTYPE, rectangles, refusal, round_trip
 
 SEQUENCE = crest.MESTOR(SIZE, n_frames=4, channels=["S"])
 FEATURES = 3 * 8 * 12
@@ -116,6 +117,14 @@ def test_our_networks_learn_the_order(neuron, tmp_path):
     assert on_spikes["accuracy"] == crest.evaluate(model, TEST)["accuracy"]
 
 
+def test_an_exported_network_takes_any_number_of_sequences(tmp_path):
+    model = fitted({"name": "convnet", "widths": [8], "decay": 0.9}, epochs=1)
+    export(model, tmp_path / "model.onnx")
+    sequences = torch.from_numpy(np.stack([SEQUENCE(events) for events, _ in TEST[:5]]))
+    exported = crest.load(tmp_path / "model.onnx")
+    torch.testing.assert_close(exported.outputs(sequences), model(sequences), atol=0.01, rtol=0)
+
+
 @pytest.mark.parametrize("name", ["convnet", "cspdarknet-tiny", "densenet121-16", "shufflenetv2"])
 def test_one_pass_equals_a_loop_over_the_steps(name):
     options = {"widths": [4, 8]} if name == "convnet" else {"width": 0.1}
@@ -167,5 +176,6 @@ def test_refusals():
     network = crest.create_model("convnet", decay=0.9)
     assert "[B, T, C, H, W]" in refusal(network, torch.rand(2, 3, 8, 8))
     assert "only classifiers" in refusal(crest.create_model, "yolo-convnet", decay=0.9)
+    assert "one MESTOR frame" in refusal(fitted, "yolo-convnet", SEQUENCE, rectangles(4))
     assert "below 1" in refusal(crest.create_model, "convnet", decay=1)
     assert "with a decay" in refusal(crest.create_model, "convnet", decay=0.9, neuron="relu")
