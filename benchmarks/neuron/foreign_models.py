@@ -105,7 +105,7 @@ def converted_and_calibrated(name):
     """The converted model in float32 and evaluation mode, with BatchNorm fitted to its input."""
     build, shape, _ = MODELS[name]
     x = torch.randn(shape) * 2
-    model = crest.convert(build(), x)
+    model = crest.convert(build(), x, memory=False)
     for module in model.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.momentum = 1.0

@@ -103,6 +103,11 @@ class IntegerSynapses(nn.Module):
         bias = (self.bias + self.fraction).view(channels)
         return (self._sums_of_levels(x.double()).to(x.dtype) + bias) * self.unit.view(channels)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"feeds_memory": False, "rounds_input": False} | state)
+        if not hasattr(self, "fraction"):  # pickled by version 0.1
+            self.register_buffer("fraction", torch.full_like(self.unit, 0.5))
+
     def _sums_of_levels(self, x: Tensor) -> Tensor:
         """Whole and exact, if the input is levels."""
         if self.rounds_input and not trains_of(x):
