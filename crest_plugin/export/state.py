@@ -154,7 +154,7 @@ def _held_states(network: nn.Module) -> list[State]:
 def _refuse_other_memories(network: nn.Module) -> None:
     for name, module in network.named_modules():
         is_other = spikingjelly_internals.has_state(module) and not isinstance(module, FSN)
-        if is_other and tensors_in(list(module.memories())):  # type: ignore[operator]
+        if is_other and tensors_in(list(module.memories())):
             raise InputError(
                 f"{name or 'the model'} ({type(module).__name__}) keeps a state that is no "
                 "neuron's, which cannot be exported; replace that layer"

@@ -119,6 +119,7 @@ def test_what_has_no_raster_says_why():
         recorded(nn.ReLU())
 
 
+@pytest.mark.filterwarnings("ignore:__array__ implementation")  # the hosts hand tensors to NumPy
 def test_the_hosts_tools_draw_the_rasters_as_they_are():
     from snntorch import spikeplot  # which needs pandas, though snnTorch does not ask for it
 
