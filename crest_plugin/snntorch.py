@@ -160,9 +160,9 @@ class FewSpike(Remembering, snntorch.Leaky):
             return marked(value, "potentials", self.merge_steps)
         if self.counts:
             return marked(value, "counts", self.merge_steps) if self.steps > 1 else value
-        if self.returns_mem or has_forward_hooks(self):  # a hidden layer is spared the time
-            return marked(value, "levels")
-        return value
+        # A layer that cannot be the last is spared the time, unless a monitor watches it.
+        may_be_last = self.returns_mem and type(value) is Tensor and value.ndim <= 2
+        return marked(value, "levels") if may_be_last or has_forward_hooks(self) else value
 
     def _start_remembering(
         self, is_graded: bool, merge_steps: int, steps: int | None, given: dict[str, Any]

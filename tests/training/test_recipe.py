@@ -101,6 +101,7 @@ def test_no_value_of_any_key_ends_in_another_error(toy_ncars):
                 continue
             accepted.add(key)
     harmless = {"batch_size", "frozen_norm_epochs", "mestor.duration", "mestor.exponent"}
+    harmless.add("mestor.time_window")  # a huge one gives one frame
     assert accepted - {"learning_rate", "weight_decay"} == harmless
 
 
