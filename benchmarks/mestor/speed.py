@@ -1,4 +1,7 @@
-"""MESTOR against Tonic's ToFrame and evlib's stacked histogram, all with ten bins."""
+"""MESTOR against Tonic's ToFrame and evlib's stacked histogram, all with ten bins.
+
+Also its sequences against ToFrame's of the same length.
+"""
 
 import numpy as np
 import polars
@@ -47,6 +50,37 @@ def measure(source, events, width, height):
     }
 
 
+def measure_sequence(source, events, width, height, slicing):
+    ours = crest.MESTOR((width, height, 2), **slicing)
+    as_in_tonic = {"n_time_bins": slicing.get("n_frames"), "time_window": ours.time_window}
+    to_frame = tonic.transforms.ToFrame((width, height, 2), include_incomplete=True, **as_in_tonic)
+    times = race({"ours": lambda: ours(events), "tonic": lambda: to_frame(events)})
+    ((name, setting),) = slicing.items()
+    return {
+        "Source": source,
+        "Events": len(events),
+        "Sensor": f"{width}×{height}",
+        "Slices": f"`{name}={setting}`",
+        "T": len(ours(events)),
+        "MESTOR (ms)": times["ours"] * 1e3,
+        "`ToFrame` ÷ MESTOR": times["tonic"] / times["ours"],
+    }
+
+
+def sequences(digit):
+    """An N-MNIST recording, and noise of the size of a DVS Gesture clip."""
+    clip = noise(400_000, (128, 128), 6_000_000)
+    cases = [
+        ("real", digit, 34, 34, [10, 30], [1000]),
+        ("uniform noise", clip, 128, 128, [16, 60], [10_000]),
+    ]
+    return [
+        measure_sequence(*case, slicing)
+        for *case, counts, windows in cases
+        for slicing in [{"n_frames": n} for n in counts] + [{"time_window": w} for w in windows]
+    ]
+
+
 if __name__ == "__main__":
     folder = real_data() / "formats"
     recordings = [
@@ -56,4 +90,4 @@ if __name__ == "__main__":
     ]
     rows = [measure("real", *recording) for recording in recordings]
     rows += [measure("uniform noise", noise(n, size, 100_000), *size) for n, *size in UNIFORM]
-    save("mestor", speed=rows)
+    save("mestor", speed=rows, sequence=sequences(recordings[0][0]))
