@@ -62,7 +62,11 @@ NETWORKS = {
         SEQUENCE,
         "time",
     ),
-    "FSNode": (lambda: perceptron(partial(FSNode, tau=4.0, decay_input=False, step_mode="m")), SEQUENCE, "time"),
+    "FSNode": (
+        lambda: perceptron(partial(FSNode, tau=4.0, decay_input=False, step_mode="m")),
+        SEQUENCE,
+        "time",
+    ),
     "merged": (merged_leaky, MERGED, "steps"),
 }
 
