@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from crest_plugin.datasets.table import register_dataset as register_dataset
     from crest_plugin.energy.penalty import FiringRate as FiringRate
     from crest_plugin.energy.profile import profile as profile
-    from crest_plugin.mestor.merging import MergeSteps as MergeSteps
     from crest_plugin.inspection.rasters import record as record
+    from crest_plugin.mestor.merging import MergeSteps as MergeSteps
     from crest_plugin.mestor.transform import MESTOR as MESTOR
     from crest_plugin.models.trained import TrainedModel as TrainedModel
     from crest_plugin.nn.fsn import FSN as FSN

@@ -12,7 +12,7 @@ from torch.fx import Proxy
 
 from crest_plugin.checks import non_negative_number, one_of, positive_number
 from crest_plugin.errors import InputError
-from crest_plugin.inspection.spikingjelly_internals import at_rest
+from crest_plugin.inspection import spikingjelly_internals
 from crest_plugin.nn.dynamics import Dynamics, Reset, Shape, Surrogate
 from crest_plugin.nn.few_spikes import check_settings, quantum_of
 from crest_plugin.nn.memory import Remembering
@@ -118,12 +118,12 @@ class FSNode(Remembering, MemoryModule):
     @property
     def step_mode(self) -> str:
         """``"s"`` or ``"m"``. A node that has once been given ``"m"`` remembers in both."""
-        return self._step_mode
+        return spikingjelly_internals.step_mode(self) or "s"
 
     @step_mode.setter
     def step_mode(self, mode: str) -> None:
         one_of("step_mode", mode, ("s", "m"))
-        self._step_mode = mode
+        spikingjelly_internals.set_step_mode(self, mode)
         if mode == "m" and self._on_multi_step and not self.output:
             is_calibrated = self._saves_alpha or self.steps != (self._on_multi_step["steps"] or 5)
             graded = {"is_graded": True, "decay_input": False} if is_calibrated else {}
@@ -132,7 +132,7 @@ class FSNode(Remembering, MemoryModule):
     def forward(self, x: Any = None, *, x_seq: Tensor | None = None) -> Tensor:  # type: ignore[override]
         """The values for the input current ``x``, or for the sequence ``x_seq``."""
         x = x_seq if x is None else x
-        is_multi_step = self._step_mode == "m"
+        is_multi_step = self.step_mode == "m"
         return self.multi_step_forward(x) if is_multi_step else self.single_step_forward(x)
 
     def single_step_forward(self, x: Tensor) -> Tensor:
@@ -251,7 +251,7 @@ class FSNode(Remembering, MemoryModule):
 
     def __getstate__(self) -> dict[str, Any]:
         # The last potentials may be part of a graph, which cannot be copied.
-        return {**super().__getstate__(), **at_rest(self)}
+        return {**super().__getstate__(), **spikingjelly_internals.at_rest(self)}
 
 
 def known_surrogate(function: Any) -> Any:

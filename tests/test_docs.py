@@ -91,7 +91,6 @@ OUTCOMES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Few-spikes neurons keep no memory")
 @pytest.mark.parametrize("name", [name for name, snippets in SNIPPETS.items() if snippets])
 def test_snippets_run_in_order(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -101,15 +101,30 @@ MODELS = {
 }
 
 
-def converted_and_calibrated(name):
+def converted_and_calibrated(name, memory=False, merge_steps=1):
     """The converted model in float32 and evaluation mode, with BatchNorm fitted to its input."""
     build, shape, _ = MODELS[name]
     x = torch.randn(shape) * 2
-    model = crest.convert(build(), x, memory=False)
+    model = crest.convert(excitable(build()), x, merge_steps, memory=memory)
+    return with_norms_fitted(model, x), x
+
+
+def excitable(model):
+    """The model with thresholds so low that its hosts' neurons fire without training."""
+    for module in model.modules():
+        if isinstance(module, neuron.BaseNode):
+            module.v_threshold = 0.125
+        elif isinstance(module, snn.Leaky):
+            module.threshold.fill_(0.125)
+    return model
+
+
+def with_norms_fitted(model, x):
+    """The model in evaluation mode and at rest, with BatchNorm's statistics those of ``x``."""
     for module in model.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.momentum = 1.0
     with torch.no_grad():
         model(x)
     functional.reset_net(model)
-    return model.eval(), x
+    return model.eval()

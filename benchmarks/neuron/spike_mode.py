@@ -1,7 +1,5 @@
 """What spike mode and profile cost, and how far float32 lets the two modes drift apart."""
 
-import warnings
-
 import torch
 from torchvision import models
 
@@ -58,7 +56,6 @@ def drift(name):
 
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    warnings.filterwarnings("ignore", "Few-spikes neurons keep no memory")
     convnet, resnet = crest.create_model("convnet"), crest.convert(models.resnet18())
     cases = [
         ("convnet", convnet, (1, 3, 64, 64), torch.channels_last),

@@ -1,8 +1,8 @@
 """What a command may do to its process and the library may not: memory, signals and errors."""
 
 import ctypes
-import io
 import gc
+import io
 import logging
 import os
 import platform

@@ -88,7 +88,8 @@ def convert(
         model: A SpikingJelly, snnTorch or plain PyTorch model. It is not changed.
         sample: A batch, a tuple of the model's arguments, or a DataLoader. It shows whether the
             input is still, and sets the α of neurons without memory, in the model's own mode.
-        merge_steps: G. One step stands for G of the model's, and is fed their mean.
+        merge_steps: G. One step stands for G of the model's, and is fed their mean. A model
+            from ``fit`` or ``load`` gets a transform that does so.
         memory: True keeps it. False gives graded neurons without it, which need training. By
             default it is kept, unless G is 1 and the sample shows a still input.
         steps: K for all neurons without memory, or ``{name: K}``; the innermost name wins, and
@@ -134,6 +135,9 @@ def convert(
     for module, neuron in new.items():
         neuron.train(module.training)
     converted = copier.whole(new)
+    is_newly_merged = merge_steps > 1 and any(merging.merges(n, merge_steps) for n in new.values())
+    if is_newly_merged and hasattr(type(converted), "merge_frames"):  # as what fit gives has
+        converted.merge_frames(merge_steps)  # type: ignore[operator]
 
     final, unclear = _calibrate_and_find_final(model, converted, graded, sample)
     for module in final if readout is None else named(model, "readout", readout):

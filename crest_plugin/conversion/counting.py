@@ -119,7 +119,7 @@ def _node(node: Any, merge_steps: int, copied: Callable[[Any], Any]) -> Remember
         step_mode=node.step_mode,
         store_v_seq=getattr(node, "store_v_seq", False),
     )
-    neuron.set_reset_value("v", spikingjelly_internals.at_rest(node)["_memories"]["v"])
+    neuron.set_reset_value("v", spikingjelly_internals.rest_value(node, "v"))
     neuron.reset_state()
     return neuron
 

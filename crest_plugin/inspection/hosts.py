@@ -40,8 +40,9 @@ def has_memory(module: nn.Module) -> bool:
 
 
 def is_multi_step(module: nn.Module) -> bool:
-    """Whether this is a SpikingJelly module that takes ``[T, N, ...]``."""
-    return spikingjelly_internals.step_mode(module) == "m"
+    """Whether this is a SpikingJelly module, or a neuron of ours, that takes ``[T, N, ...]``."""
+    is_ours = isinstance(module, FSN) and module.takes_sequences
+    return is_ours or spikingjelly_internals.step_mode(module) == "m"
 
 
 def is_time_first(module: nn.Module, given: torch.Tensor) -> bool:

@@ -14,6 +14,16 @@ def step_mode(module: nn.Module) -> str | None:
     return vars(module).get("_step_mode")
 
 
+def set_step_mode(module: nn.Module, mode: str) -> None:
+    """As a ``StepModule``'s own setter does."""
+    vars(module)["_step_mode"] = mode
+
+
+def rest_value(module: nn.Module, name: str) -> Any:
+    """What ``reset`` gives that state of a ``MemoryModule``."""
+    return vars(module)["_memories_rv"][name]
+
+
 def has_state(module: nn.Module) -> bool:
     """Whether this is a ``MemoryModule``."""
     return "_memories" in vars(module)

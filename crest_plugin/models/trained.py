@@ -1,17 +1,20 @@
 """A network together with all that is needed to use it."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
 
 from crest_plugin.errors import InputError
+from crest_plugin.mestor.merging import MergeSteps
 from crest_plugin.mestor.transform import MESTOR
 from crest_plugin.models.feeding import Feeding, Forward, channels_last
 from crest_plugin.models.origin import Origin
-from crest_plugin.models.preprocessing import Preprocessing, Transform, steps_of
+from crest_plugin.models.preprocessing import Preprocessing, Transform, composed, steps_of
 from crest_plugin.torch_internals import MODULE_REGISTRIES
 
 History = list[dict[str, float]]
@@ -129,6 +132,15 @@ class TrainedModel(nn.Module):
         other = copy(self)
         vars(other).update(prediction=dict(self.prediction), _classes=list(self.classes))
         return other
+
+    def merge_frames(self, steps: int) -> None:
+        """Feed the network the mean of each ``steps`` frames, for neurons that merge as many."""
+        feeding, shape = self.feeding, self.frame_shape
+        if feeding.repeats:
+            self.feeding = replace(feeding, repeats=math.ceil(feeding.repeats / steps))
+        elif self.transform and shape and len(shape) > 1 and self.is_connected:
+            self.transform = composed([*steps_of(self.transform), MergeSteps(steps)])
+            self.frame_shape = (math.ceil(shape[0] / steps), *shape[1:])
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         """The network's own output, for input as the network takes it."""

@@ -59,6 +59,7 @@ class FSN(nn.Module):
     """
 
     log_gain: nn.Parameter | None
+    takes_sequences = False  # whether its input is [T, N, ...]
     remembers = False  # whether it carries a state from one step to the next
     returns_mem = False  # whether a call gives a tuple that starts with the value
     host_keys: tuple[str, ...] = ()  # what a host's neuron saves in its place; ignored on loading
@@ -92,7 +93,7 @@ class FSN(nn.Module):
         if memory.get("learn_decay"):
             raise InputError("learn_decay needs a decay above 0 to start from")
         if memory.get("step_mode") == "m":
-            self._step_mode = "m"  # tells record and profile that time comes first
+            self.takes_sequences = True  # tells record and profile that time comes first
         one_of("rule", rule, _VALUE_OF_RULE)
         one_of("learn_alpha", learn_alpha, (True, False))
         self.register_parameter("log_gain", nn.Parameter(torch.zeros(())) if learn_alpha else None)

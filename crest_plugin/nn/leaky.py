@@ -86,19 +86,19 @@ class LeakyFSN(Remembering):
     @property
     def step_mode(self) -> str:
         """``"s"`` or ``"m"``. SpikingJelly's ``set_step_mode`` sets it too."""
-        return self._step_mode
+        return "m" if self.takes_sequences else "s"
 
     @step_mode.setter
     def step_mode(self, mode: str) -> None:
         one_of("step_mode", mode, ("s", "m"))
-        self._step_mode = mode
+        self.takes_sequences = mode == "m"
 
     def forward(self, u: Any = None, *, input: Tensor | None = None) -> Tensor:
         """The values for one step's input current, or for a sequence of them."""
         currents: Any = input if u is None else u
         if isinstance(currents, Proxy):
             return self._as_one_node(currents)
-        run = self.over_time if self._step_mode == "m" else self.one_step
+        run = self.over_time if self.takes_sequences else self.one_step
         values, vars(self)["potential"] = run(currents, self.potential)
         return values
 

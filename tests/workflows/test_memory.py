@@ -183,3 +183,18 @@ def test_refusals():
     assert "one MESTOR frame" in refusal(fitted, "yolo-convnet", SEQUENCE, rectangles(4))
     assert "below 1" in refusal(crest.create_model, "convnet", decay=1)
     assert "with a decay" in refusal(crest.create_model, "convnet", decay=0.9, neuron="relu")
+
+
+def test_merging_a_trained_models_steps_merges_its_frames_too():
+    leaky = partial(FewSpike, beta=0.95, init_hidden=True)
+    frames = crest.MESTOR(SIZE, n_frames=8, channels=["S"])
+    model = fitted(perceptron(leaky, leaky(output=True)), frames, epochs=8)
+    merged = crest.convert(model, merge_steps=2)
+    events, _ = TEST[0]
+    expected = frames(events).reshape(4, 2, 3, 8, 12).mean(1)
+    np.testing.assert_allclose(merged.preprocessing(events), expected)
+    assert model.transform == frames
+    assert crest.evaluate(merged, TEST)["accuracy"] == 1
+    with pytest.warns(UserWarning, match="no neuron"):
+        again = crest.convert(merged, merge_steps=2)
+    assert again.frame_shape == merged.frame_shape == (4, 3, 8, 12)

@@ -19,8 +19,6 @@ from crest_plugin.export import export
 from tests.workflows import toys
 from tests.workflows.toys import QUICKLY, SIZE, T, assert_predicts_by, bars, refusal, round_trip
 
-pytestmark = pytest.mark.filterwarnings("ignore:Few-spikes neurons keep no memory")
-
 TRAIN, TEST, MESTOR = bars(48), bars(12, seed=1), crest.MESTOR(SIZE)
 
 
