@@ -11,8 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from crest_plugin.errors import InputError
-from crest_plugin.inspection.hosts import input_in, is_host_neuron, lineage, spikes_in
-from crest_plugin.inspection.spikingjelly_internals import step_mode
+from crest_plugin.inspection.hosts import (
+    input_in,
+    is_host_neuron,
+    is_multi_step,
+    lineage,
+    spikes_in,
+)
 from crest_plugin.nn import fused
 from crest_plugin.nn.few_spikes import quantum_of
 from crest_plugin.nn.fsn import FSN
@@ -88,7 +93,7 @@ class Rasters(Mapping[str, Tensor]):
         if is_in_backward_pass():  # a checkpoint's second run
             return
         neuron = self._neurons[name]
-        has_time = step_mode(neuron) == "m" or lineage(neuron) & _OVER_SEQUENCES
+        has_time = is_multi_step(neuron) or lineage(neuron) & _OVER_SEQUENCES
         self._trains[name].append(train if has_time else train.with_levels(train.levels[None]))
 
     def _why_missing(self, name: str) -> str:

@@ -79,12 +79,13 @@ class TrainedModel(nn.Module):
 
     @property
     def classes(self) -> list[str]:
-        """The name of each class. They can be renamed, but not change in number."""
+        """The name of each class. Their number can change only with the last layer's."""
         return vars(self)["_classes"]
 
     @classes.setter
     def classes(self, names: Sequence[str]) -> None:
-        if isinstance(names, str) or len(names) != len(self.classes):
+        widths = [len(weight) for weight in self.network.parameters() if weight.ndim > 1]
+        if isinstance(names, str) or len(names) not in (len(self.classes), *widths[-1:]):
             raise InputError(f"the model needs {len(self.classes)} class names, not {names!r}")
         vars(self)["_classes"] = [str(name) for name in names]
 

@@ -19,7 +19,8 @@ def as_trained(model: nn.Module, task: str | None = None) -> TrainedModel:
     if isinstance(model := not_compiled(model), TrainedModel):
         return model
     arguments = arguments_of(model, verify=False) or {}
-    task = task_of(arguments["name"]) if arguments else task or "classification"
+    own = task_of(arguments["name"]) if arguments else getattr(model, "task_name", None)
+    task = own or task or "classification"
     count = arguments.get("num_classes", 2 if is_ours(arguments.get("name")) else 0)
     transform: Transform | None = vars(model).get("transform")
     return TrainedModel(model, task, transform, vars(model).get("classes") or numerals(count))

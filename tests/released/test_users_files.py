@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 import crest_plugin as crest
 from crest_plugin.old_pickles import DISSOLVED_PACKAGES, MOVED
+from tests.recordings import noise
 from tests.released.cases import RUNS, USERS_NETWORKS, best_box, in_float64, input_of, users_network
 
 with zipfile.ZipFile(Path(__file__).with_name("fixtures.zip")) as archive:
@@ -103,3 +104,11 @@ def test_only_what_pickles_name_has_a_stand_in_and_none_hides_a_real_module():
         path = Path(crest.__file__).parent.joinpath(*module.split("."))
         assert not path.with_suffix(".py").exists()
         assert not (path / "__init__.py").exists()
+
+
+def test_a_pickled_detector_predicts_as_its_model_file_does():
+    pickled, events = unpickled("loaded-detector"), noise(300, (20, 20), 10_000, 0)
+    period = int(pickled.transform.duration)
+    ours = crest.predict(pickled, events, confidence=0.001, period=period)
+    assert len(ours)
+    assert (ours == crest.predict("runs/detector", events, confidence=0.001, period=period)).all()

@@ -122,3 +122,12 @@ def test_the_bundled_model_tells_real_cars_from_background(real_data):
     with crest.spiking(model):
         assert (model(frames).argmax(1) == labels).float().mean() > 0.95
     assert crest.profile(model, frames).energy_mj < 0.04
+
+
+def test_classes_change_in_number_only_with_the_last_layer():
+    model = crest.load("ncars")
+    with pytest.raises(ValueError, match="needs 2 class names"):
+        model.classes = list("abc")
+    model.head.conv = torch.nn.Conv2d(model.head.conv.in_channels, 3, 1)
+    model.classes = list("abc")
+    assert model.classes == ["a", "b", "c"]

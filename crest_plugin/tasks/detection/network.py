@@ -37,6 +37,8 @@ class Detector(Backbone):
         nms_iou: A box is suppressed by a better one of its class that overlaps it by more.
     """
 
+    task_name = "detection"
+
     def __init__(
         self,
         neurons: Neurons,

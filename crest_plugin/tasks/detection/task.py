@@ -71,8 +71,7 @@ class Detection(Task):
         from crest_plugin.tasks.survey import note_frames
 
         assert isinstance(dataset, BoxDataset)
-        if (mestor := mestor_in(model.transform)) and mestor.slicing:
-            raise InputError("a detector takes one MESTOR frame; omit n_frames and time_window")
+        _refuse_sequence(model)
         if isinstance(model.transform, MESTOR):
             if model.transform.sensor_size is None:
                 raise InputError("a detector needs one mestor.sensor_size for all samples")
@@ -122,15 +121,21 @@ class Detection(Task):
 
     def refuse_bare(self, model: TrainedModel) -> None:
         priors_of(model)
+        _refuse_sequence(model)
 
     def check(self, model: TrainedModel) -> None:
         whole_number("a detector's period", model.prediction.get("period"))
         non_negative_number("a detector's confidence", model.prediction.get("confidence"))
-        priors_of(model)
+        self.refuse_bare(model)
 
     def conclude(self, model: TrainedModel) -> None:
         if "val_confidence" in model.history[-1]:
             model.prediction["confidence"] = model.history[-1]["val_confidence"]
+
+
+def _refuse_sequence(model: TrainedModel) -> None:
+    if (mestor := mestor_in(model.transform)) and mestor.slicing:
+        raise InputError("a detector takes one MESTOR frame; omit n_frames and time_window")
 
 
 def _anchors(model: TrainedModel, dataset: "EventDataset", levels: int) -> list[list[float]]:

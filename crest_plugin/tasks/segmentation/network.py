@@ -38,6 +38,8 @@ class Segmenter(nn.Module):
     A batch is the rows of several recordings, told apart by their first column.
     """
 
+    task_name = "segmentation"
+
     def __init__(self, neurons: Neurons, in_channels: int) -> None:
         super().__init__()
         self.time_steps, self.in_channels = neurons.time_steps, in_channels
