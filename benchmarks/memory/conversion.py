@@ -5,7 +5,15 @@ from torch.optim.swa_utils import update_bn
 
 import crest_plugin as crest
 from benchmarks.memory.examples import sequences
-from benchmarks.memory.pipelines import EXAMPLES, accuracy, adam, data, train_one_epoch, trained
+from benchmarks.memory.pipelines import (
+    EXAMPLES,
+    Run,
+    accuracy,
+    adam,
+    data,
+    train_one_epoch,
+    trained,
+)
 from benchmarks.memory.tuning import as_published, percent, seeded
 
 MERGED = 5
@@ -30,8 +38,8 @@ def after_one_epoch(models, pipeline):
     def train(model, share):
         torch.manual_seed(0)
         converted = crest.convert(model, merge_steps=MERGED)
-        optimizer = adam(converted, share * EXAMPLES[pipeline].LEARNING_RATE)
-        train_one_epoch(converted, optimizer, pipeline, MERGED)
+        run = Run(pipeline, "fsn", MERGED, share * EXAMPLES[pipeline].LEARNING_RATE, epochs=1)
+        train_one_epoch(converted, adam(converted, run.rate), run)
         return converted
 
     def on_validation(candidates):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import snntorch
 import torch
+from snntorch.functional import mse_count_loss
 from spikingjelly.activation_based.neuron import LIFNode
 
 import crest_plugin as crest
@@ -64,20 +65,25 @@ def build(run):
         model.register_forward_pre_hook(lambda _, inputs: inputs[0] * run.merged)
     else:
         model = example.Net(fsn, merge_steps=run.merged, **OPTIONS[run.neuron])
-    if is_tutorial and run.neuron not in OPTIONS and run.merged > 1:
-        # The loss rounds its targets down to whole spikes, so it gets the steps that were merged.
-        model.register_forward_hook(lambda _, __, spikes: spikes.repeat_interleave(run.merged, 0))
     return model.to(memory_format=torch.channels_last)
+
+
+def loss_for(run):
+    """The pipeline's own, unless a Leaky has too few steps to fire at rates of 0.8 and 0.2."""
+    if run.pipeline == TUTORIAL and run.neuron not in OPTIONS and run.merged > 1:
+        return mse_count_loss(correct_rate=1, incorrect_rate=0)
+    return EXAMPLES[run.pipeline].loss_of
 
 
 def adam(model, rate):
     return torch.optim.Adam(model.parameters(), rate, fused=True)
 
 
-def train_one_epoch(model, optimizer, pipeline, merged):
-    example = EXAMPLES[pipeline]
-    batches = sequences.batches(*data(pipeline, "train", merged), example.BATCH_SIZE, shuffle=True)
-    sequences.train(model, optimizer, example.loss_of, batches)
+def train_one_epoch(model, optimizer, run):
+    samples, size = data(run.pipeline, "train", run.merged), EXAMPLES[run.pipeline].BATCH_SIZE
+    sequences.train(
+        model, optimizer, loss_for(run), sequences.batches(*samples, size, shuffle=True)
+    )
 
 
 def accuracy(model, pipeline, split, merged):
@@ -104,7 +110,7 @@ def _train(settings):
     optimizer = adam(model, run.rate)
     FOLDER.mkdir(parents=True, exist_ok=True)
     for epoch in range(1, run.epochs + 1):
-        train_one_epoch(model, optimizer, run.pipeline, run.merged)
+        train_one_epoch(model, optimizer, run)
         torch.save(model.state_dict(), _weights(run, epoch))
         score = accuracy(model, run.pipeline, "validation", run.merged)
         history.append({"accuracy": score, "seconds": time.process_time() - start})

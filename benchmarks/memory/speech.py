@@ -31,7 +31,7 @@ class Leaky(nn.Module):
     def __init__(self, step_ms):
         super().__init__()
         self.decay_logit = nn.Parameter(spoken_digits.decays(step_ms).logit())
-        self.neuron = snntorch.Leaky(beta=0.5)
+        self.neuron = snntorch.Leaky(beta=spoken_digits.decays(step_ms))
 
     def forward(self, currents):
         self.neuron.beta = decay = self.decay_logit.sigmoid()

@@ -32,7 +32,7 @@ def pipeline_update(settings, compiled=False):
         layers = model.layers if run.pipeline == TUTORIAL else model.conv_fc
         layers.forward = torch.compile(layers.forward, dynamic=False)
     shape = (example.TIME_STEPS // run.merged, example.BATCH_SIZE, 2, 34, 34)
-    return update(model, example.loss_of, shape, torch.randint(10, shape[1:2]))
+    return update(model, pipelines.loss_for(run), shape, torch.randint(10, shape[1:2]))
 
 
 def speech_update(settings, compiled=False):
