@@ -7,7 +7,7 @@ import torch
 
 ON_THE_CPU = [
     *("neuron.speed", "neuron.sequence", "neuron.train_step", "neuron.spike_mode"),
-    *("mestor.speed", "training.fit"),
+    *("memory.speed", "mestor.speed", "training.fit"),
     *("detection.speed", "segmentation.speed"),
     *("deployment.startup", "deployment.export", "deployment.sweep"),
 ]

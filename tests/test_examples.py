@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.io import wavfile
 
 import crest_plugin as crest
 from tests.recordings import noise
@@ -77,6 +78,21 @@ def test_example_learns_made_up_digits_and_scores_the_test_split(example, made_u
 
 def test_example_learns_real_digits(example, real_data):
     assert example(real_data / "n-mnist", epochs=4) >= 85
+
+
+@pytest.mark.parametrize("name", ["snntorch_tutorial.py", "spikingjelly_gesture_net.py"])
+def test_a_hosts_pipeline_learns_made_up_digits_on_merged_steps(name, script, made_up_digits):
+    assert 50 <= accuracy_in(script(name, made_up_digits, "--epochs=25", "--merge-steps=15")) <= 75
+
+
+def test_pairs_of_made_up_words_are_named_in_order(script, tmp_path):
+    seconds = np.arange(2400) / 8000
+    for digit in range(10):
+        for take in (0, 5, 6):
+            tone = np.sin(2 * np.pi * (300 + 330 * digit + take) * seconds) * np.hanning(2400)
+            wavfile.write(tmp_path / f"{digit}_tone_{take}.wav", 8000, np.int16(9000 * tone))
+    # Without their order, at most 55% of the pairs can be named.
+    assert accuracy_in(script("spoken_digits.py", tmp_path, "--updates=60")) > 90
 
 
 def test_own_network_takes_twenty_lines_and_exports_what_it_learnt(

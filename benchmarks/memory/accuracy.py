@@ -1,13 +1,21 @@
 """Accuracy of neurons with memory against LIF, and the training that each needs.
 
-It takes about half an hour on one core. ``benchmarks.memory.speed`` then adds the times.
+It takes about 40 minutes on one core. ``benchmarks.memory.speed`` then adds the times.
 """
 
 import numpy as np
 
 from benchmarks.harness import keep_freed_memory, save
 from benchmarks.memory import conversion, speech
-from benchmarks.memory.pipelines import EXAMPLES, GESTURE_NET, TUTORIAL, accuracy, curve, trained
+from benchmarks.memory.pipelines import (
+    ALL_OR_NONE,
+    EXAMPLES,
+    GESTURE_NET,
+    TUTORIAL,
+    accuracy,
+    curve,
+    trained,
+)
 from benchmarks.memory.tuning import (
     as_published,
     percent,
@@ -56,10 +64,10 @@ def defaults(pipeline):
 
 def to_lifs_accuracy(pipeline):
     """Each side, stopped when it is within a standard error of LIF's best validation accuracy."""
-    runs = [tuned(pipeline, ["lif"], 1)]
-    runs += [
-        tuned(pipeline, side, merged) for side in (["fsn"], LIF_ON_MERGED) for merged in (5, 15)
-    ]
+    losses = ("", ALL_OR_NONE) if pipeline == TUTORIAL else ("",)
+    lif, fsn = ([neuron + loss for loss in losses] for neuron in ("lif", "fsn"))
+    runs = [tuned(pipeline, lif, 1)]
+    runs += [tuned(pipeline, side, merged) for side in (fsn, LIF_ON_MERGED) for merged in (5, 15)]
     curves = [np.array([curve(each) for each in seeded(run)]) for run in runs]
     best = curves[0][:, curves[0].mean(0).argmax()]
     target = best.mean() - standard_error(best)

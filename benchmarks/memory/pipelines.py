@@ -22,6 +22,7 @@ TUTORIAL, GESTURE_NET = "Tutorial 7", "DVSGestureNet"
 EXAMPLES = {TUTORIAL: snntorch_tutorial, GESTURE_NET: spikingjelly_gesture_net}
 DECAY = 0.5  # both pipelines halve the potential each step
 OPTIONS = {"fsn": {}, "levels": {"steps": 3}, "graded": {"alpha": 3.0}}
+ALL_OR_NONE = ", all or none"  # after a neuron's name: tutorial 7's target rates become 1 and 0
 
 
 class Run(NamedTuple):
@@ -33,6 +34,16 @@ class Run(NamedTuple):
     rate: float
     epochs: int
     seed: int = 0
+
+    @property
+    def kind(self):
+        return self.neuron.removesuffix(ALL_OR_NONE)
+
+    @property
+    def is_all_or_none(self):
+        """A Leaky on merged frames always is, as it has too few steps for rates of 0.8 and 0.2."""
+        is_merged_lif = self.kind not in OPTIONS and self.merged > 1
+        return self.pipeline == TUTORIAL and (is_merged_lif or self.neuron != self.kind)
 
 
 @cache
@@ -57,20 +68,19 @@ def build(run):
     """The run's network, untrained and channels-last."""
     is_tutorial, example = run.pipeline == TUTORIAL, EXAMPLES[run.pipeline]
     lif, fsn = (snntorch.Leaky, FewSpike) if is_tutorial else (LIFNode, FSNode)
-    if run.neuron == "lif":
+    if run.kind == "lif":
         model = example.Net(lif)
-    elif run.neuron == "summed":
+    elif run.kind == "summed":
         decay = DECAY**run.merged
         model = example.Net(lif, **({"beta": decay} if is_tutorial else {"tau": 1 / (1 - decay)}))
         model.register_forward_pre_hook(lambda _, inputs: inputs[0] * run.merged)
     else:
-        model = example.Net(fsn, merge_steps=run.merged, **OPTIONS[run.neuron])
+        model = example.Net(fsn, merge_steps=run.merged, **OPTIONS[run.kind])
     return model.to(memory_format=torch.channels_last)
 
 
 def loss_for(run):
-    """The pipeline's own, unless a Leaky has too few steps to fire at rates of 0.8 and 0.2."""
-    if run.pipeline == TUTORIAL and run.neuron not in OPTIONS and run.merged > 1:
+    if run.is_all_or_none:
         return mse_count_loss(correct_rate=1, incorrect_rate=0)
     return EXAMPLES[run.pipeline].loss_of
 

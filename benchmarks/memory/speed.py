@@ -8,7 +8,7 @@ import torch
 from benchmarks.harness import keep_freed_memory, race, save, saved
 from benchmarks.memory import pipelines, speech
 from benchmarks.memory.examples import sequences, spoken_digits
-from benchmarks.memory.pipelines import EXAMPLES, GESTURE_NET, TUTORIAL, adam
+from benchmarks.memory.pipelines import ALL_OR_NONE, EXAMPLES, GESTURE_NET, TUTORIAL, adam
 
 TRAINING_SAMPLES = 800
 NAMES = {
@@ -54,7 +54,7 @@ def timed(sides, update_of):
     yield sides[0], "LIF, eager", times[0]
     yield sides[0], "LIF, compiled", times["compiled"]
     for index, side in enumerate(sides[1:], start=1):
-        yield side, NAMES[side["run"]["neuron"]], times[index]
+        yield side, NAMES[side["run"]["neuron"].removesuffix(ALL_OR_NONE)], times[index]
 
 
 def with_speed_ups(rows):
