@@ -61,6 +61,7 @@ class FewSpike(Remembering, snntorch.Leaky):
     state_names: tuple[str, ...] = ("mem",)
     reset_call = "snntorch.utils.reset(model) or reset_mem()"
     keeps_potential = False  # in ``mem``, without memory; set by ``crest.convert``
+    feeds_a_layer = False  # as its first output showed
     mem: Tensor
     beta: Tensor
     threshold: Tensor
@@ -160,9 +161,11 @@ class FewSpike(Remembering, snntorch.Leaky):
             return marked(value, "potentials", self.merge_steps)
         if self.counts:
             return marked(value, "counts", self.merge_steps) if self.steps > 1 else value
-        # A layer that cannot be the last is spared the time, unless a monitor watches it.
-        may_be_last = self.returns_mem and type(value) is Tensor and value.ndim <= 2
-        return marked(value, "levels") if may_be_last or has_forward_hooks(self) else value
+        # A layer that is not the last is spared the time, unless a monitor watches it.
+        is_hidden = self.feeds_a_layer or not self.returns_mem or type(value) is not Tensor
+        if (is_hidden or value.ndim > 2) and not has_forward_hooks(self):
+            return value
+        return marked(value, "levels", sender=self)
 
     def _start_remembering(
         self, is_graded: bool, merge_steps: int, steps: int | None, given: dict[str, Any]

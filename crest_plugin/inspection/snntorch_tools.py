@@ -7,10 +7,11 @@ and the mark notices when one of those tools reads them. Nothing of snnTorch's i
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from crest_plugin.errors import InputError
 from crest_plugin.inspection.snntorch_internals import Tool, running_tool
+from crest_plugin.nn import synapse
 from crest_plugin.torch_internals import DisableTorchFunctionSubclass, is_traced, tree_map_only
 
 Kind = Literal["counts", "levels", "potentials"]
@@ -33,10 +34,12 @@ class FewSpikeOutput(Tensor):
     Attributes:
         kind: Counts of ``Leaky``'s spikes, a graded neuron's levels, or a readout's potentials.
         merged: The steps of ``Leaky`` that one step stands for.
+        sender: The neuron, if it wants to learn that a layer reads its output.
     """
 
     kind: Kind = "levels"
     merged = 1
+    sender: nn.Module | None = None
 
     @classmethod
     def __torch_function__(
@@ -51,6 +54,8 @@ class FewSpikeOutput(Tensor):
                 return func(*args, **kwargs)
             if name in _AS_PLAIN_TENSOR:
                 return func(_unmarked(args[0]), *args[1:], **kwargs)
+            if name in synapse.NAMES and args and (sender := getattr(args[0], "sender", None)):
+                vars(sender)["feeds_a_layer"] = True
             if tool := running_tool():
                 args, kwargs = tree_map_only(cls, lambda x: _as_read_by(tool, x), (args, kwargs))
             result = func(*args, **kwargs)
@@ -60,12 +65,12 @@ class FewSpikeOutput(Tensor):
             return marked(result, first.kind, first.merged) if isinstance(first, cls) else result
 
 
-def marked(values: Tensor, kind: Kind, merged: int = 1) -> Tensor:
+def marked(values: Tensor, kind: Kind, merged: int = 1, sender: nn.Module | None = None) -> Tensor:
     """The values with the mark, unless they are being traced or are of another subclass."""
     if type(values) is not Tensor or is_traced():
         return values
     output = values.as_subclass(FewSpikeOutput)
-    output.kind, output.merged = kind, merged
+    output.kind, output.merged, output.sender = kind, merged, sender
     return output
 
 

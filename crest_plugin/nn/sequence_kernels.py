@@ -51,6 +51,7 @@ class _Kind(NamedTuple):
     subtracts: bool = False
     zeroes: bool = False
     is_box: bool = False
+    is_merged: bool = False
     is_unusual: bool = False  # it may be a readout, rest off 0, or learn its threshold
 
 
@@ -58,6 +59,8 @@ class _Kind(NamedTuple):
 _GRADED = _Kind(is_box=True)
 _SPIKINGJELLYS = _Kind(is_binary=True, zeroes=True)
 _SNNTORCHS = _Kind(is_binary=True, is_late=True, subtracts=True)
+_SPIKINGJELLYS_MERGED = _SPIKINGJELLYS._replace(is_merged=True)
+_SNNTORCHS_MERGED = _SNNTORCHS._replace(is_merged=True)
 
 
 class _Rule(NamedTuple):
@@ -148,7 +151,7 @@ def _updates(
     dtype: Any,
 ) -> None:
     """Run a block forward. Row 0 of ``kept`` is its potentials; a replay keeps each in a row."""
-    steps, merged = whole[STEPS], whole[MERGED]
+    steps, merged = whole[STEPS], whole[MERGED] if rule.kind.is_merged else 1
     is_readout = rule.kind.is_unusual and whole[IS_READOUT] != 0
     address, pitch = np.int64(kept.ctypes.data), kept.shape[1]
     for step in range(steps):
@@ -188,7 +191,7 @@ def _gradients(
     whole: Any, reals: Any, rule: _Rule, start: int, stop: int, kept: Any, dtype: Any
 ) -> None:
     """Run a block backward over its replay. Row 0 of ``kept`` carries the state's gradient."""
-    steps, merged, shape = whole[STEPS], whole[MERGED], whole[SHAPE]
+    steps, merged, shape = whole[STEPS], whole[MERGED] if rule.kind.is_merged else 1, whole[SHAPE]
     address, pitch, nothing = np.int64(kept.ctypes.data), kept.shape[1], filled(0, dtype)
     is_readout = rule.kind.is_unusual and whole[IS_READOUT] != 0
     learns_threshold = rule.kind.is_unusual and whole[OF_OPERANDS + THRESHOLD] != 0
@@ -290,6 +293,7 @@ def _run_share(request: Any, dtype: Any) -> None:
         whole[SUBTRACTS] != 0,
         whole[ZEROES] != 0,
         whole[SHAPE] == BOX,
+        whole[MERGED] > 1,
         whole[IS_READOUT] != 0 or reals[REST] != 0 or whole[OF_OPERANDS + THRESHOLD] != 0,
     )
     if kind == _GRADED:
@@ -298,6 +302,10 @@ def _run_share(request: Any, dtype: Any) -> None:
         _blocks(whole, reals, _SPIKINGJELLYS, first, last, kept, dtype)
     elif kind == _SNNTORCHS:
         _blocks(whole, reals, _SNNTORCHS, first, last, kept, dtype)
+    elif kind == _SPIKINGJELLYS_MERGED:
+        _blocks(whole, reals, _SPIKINGJELLYS_MERGED, first, last, kept, dtype)
+    elif kind == _SNNTORCHS_MERGED:
+        _blocks(whole, reals, _SNNTORCHS_MERGED, first, last, kept, dtype)
     else:
         _blocks(whole, reals, kind, first, last, kept, dtype)
 

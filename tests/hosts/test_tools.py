@@ -234,3 +234,13 @@ def test_pad_tensors_takes_a_mestor_sequences_first_axis_for_time(slicing, steps
     for padded, (sample, _) in zip(frames.unbind(1), samples, strict=True):
         np.testing.assert_array_equal(padded[: len(sample)], sample)
         assert not padded[len(sample) :].any()
+
+
+def test_only_the_last_stateless_neuron_keeps_paying_for_the_mark():
+    hidden, layer, last = FewSpike(), torch.nn.Linear(3, 2), FewSpike()
+    for _ in range(2):
+        sent, _ = hidden(torch.ones(4, 3))
+        spk, _ = last(layer(sent))
+    assert type(sent) is torch.Tensor
+    with pytest.raises(ValueError, match="time of each spike"):
+        tools.accuracy_temporal(torch.stack([spk]), torch.zeros(4, dtype=torch.long))
