@@ -35,7 +35,7 @@ class CheckpointWriter(TorchCheckpointIO):
         content = io.BytesIO()  # torch would report a full disk as an error of its own
         torch.save(checkpoint, content)
         with atomic_path(Path(path)) as draft:
-            draft.write_bytes(content.getbuffer())
+            draft.write_bytes(content.getvalue())  # getbuffer can crash Python 3.12 on an error
 
 
 class RunFolder(CheckpointWriter):

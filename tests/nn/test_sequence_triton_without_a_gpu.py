@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from tests.nn.test_memory import variants
 
@@ -23,6 +24,10 @@ for dynamics in variants():
 """
 
 
+@pytest.mark.skipif(
+    Version(triton.__version__) < Version("3.8"),
+    reason="Triton 3.6's interpreter cannot take an argument as a loop's bound under NumPy 2.4",
+)
 def test_the_interpreted_kernels_equal_the_portable_operations():
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     root = Path(__file__).parents[2]
