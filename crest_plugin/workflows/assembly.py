@@ -45,7 +45,8 @@ def transform_for(
     makes_frames = gives_frames or _makes_frames(own_steps, dataset)
     if tables and (given or makes_frames):
         raise InputError(
-            f"there is a transform already, so [{tables[0]}] would go unused; omit one"
+            f"there is a transform already, so [{tables[0]}] would go unused; omit one, "
+            f"as --set {tables[0]}={{}} does"
         )
     if given and gives_frames and not own_steps:
         _refuse_changing_frames(given, dataset.events(0))
