@@ -12,6 +12,7 @@ from typing import BinaryIO
 import numpy as np
 from filelock import FileLock, Timeout
 
+DIGEST_LENGTH = 12  # hex digits of a recording's digest, which model files store end to end
 _DRAFT_PREFIX = ".partial-"
 
 

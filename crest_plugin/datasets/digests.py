@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-_DIGITS = 12
+from crest_plugin.files import DIGEST_LENGTH
+
 _PIECES, _PIECE = 16, 2**11  # how many places of a large file are read, and the bytes at each
 _LONGEST_HEADER = 2**20  # bytes
 _ENOUGH_WITH_EVENTS = 32
@@ -54,4 +55,4 @@ def _of_file(path: str, size: int) -> str:
 
 
 def _short(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:_DIGITS]
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]

@@ -115,11 +115,6 @@ def splits_of_routes(routes: Iterable[tuple[str, ...]]) -> dict[tuple[str, ...],
     return splits
 
 
-def split_of(path: Path, root: Path) -> str | None:
-    """One file's split. ``splits_of`` knows better, since it sees the other files' folders."""
-    return splits_of([path], root)[0]
-
-
 def files_of_split(root: str | PathLike[str], split: str, pattern: str) -> list[str]:
     """The files that match ``pattern`` in the folders of ``split`` below ``root``."""
     one_of("split", split, SPLIT_NAMES)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-DIGEST_LENGTH = 12
-
 
 @dataclass(frozen=True)
 class Origin:
@@ -16,7 +14,7 @@ class Origin:
         validation_share: Of the training split, held out.
         validation_split: Whether a validation split of the data's own was used instead, if any.
         fingerprint: Of the training split's names, sizes and labels.
-        digests: Of its recordings' contents, each of ``DIGEST_LENGTH`` hex digits.
+        digests: Of its recordings' contents, each of ``files.DIGEST_LENGTH`` hex digits.
         orientation_is_known: False if it may have been trained on AEDAT 2's stored orientation
             without saying so, as before format 2.
     """

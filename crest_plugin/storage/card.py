@@ -11,9 +11,10 @@ from torch import nn
 
 from crest_plugin.checks import called, whole_number
 from crest_plugin.errors import InputError
+from crest_plugin.files import DIGEST_LENGTH
 from crest_plugin.mestor.transform import MESTOR
 from crest_plugin.models.feeding import Feeding
-from crest_plugin.models.origin import DIGEST_LENGTH, Origin
+from crest_plugin.models.origin import Origin
 from crest_plugin.models.preprocessing import Transform
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.nn.fsn import FSN
