@@ -13,6 +13,7 @@ class _Entry(NamedTuple):
     tensor: ref[Tensor]  # its id may pass to another tensor
     writes: int
     is_weight: bool
+    sources: frozenset[int]
 
 
 class FixedTensors:
@@ -26,8 +27,11 @@ class FixedTensors:
         self._entries: dict[int, _Entry] = {}
         for module in model.modules():
             stored = [*vars(module).values(), *module.buffers(recurse=False)]
-            self.add([value for value in stored if isinstance(value, Tensor)], is_weight=False)
-        self.add(model.parameters(), is_weight=True)
+            for value in stored:
+                if isinstance(value, Tensor):
+                    self.add([value], False, frozenset({id(value)}))
+        for weight in model.parameters():
+            self.add([weight], True, frozenset({id(weight)}))
 
     def __contains__(self, tensor: Tensor) -> bool:
         entry = self._entries.get(id(tensor))
@@ -39,10 +43,16 @@ class FixedTensors:
         """Whether the tensor is fixed, and derives from a parameter."""
         return tensor in self and self._entries[id(tensor)].is_weight
 
-    def add(self, tensors: Iterable[Tensor], is_weight: bool) -> None:
+    def sources(self, tensors: Iterable[Tensor]) -> frozenset[int]:
+        """The ids of the parameters behind these tensors, or failing any, of the stored tensors."""
+        entries = [self._entries[id(tensor)] for tensor in tensors if tensor in self]
+        weights = [entry for entry in entries if entry.is_weight]
+        return frozenset(source for entry in weights or entries for source in entry.sources)
+
+    def add(self, tensors: Iterable[Tensor], is_weight: bool, sources: frozenset[int]) -> None:
         """Take these as fixed, until something else writes to them."""
         for tensor in tensors:
-            self._entries[id(tensor)] = _Entry(ref(tensor), write_count(tensor), is_weight)
+            self._entries[id(tensor)] = _Entry(ref(tensor), write_count(tensor), is_weight, sources)
 
     def discard(self, tensors: Iterable[Tensor]) -> None:
         """Take these as depending on the input."""

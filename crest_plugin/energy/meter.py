@@ -1,6 +1,6 @@
 """Watching a model run, and booking each operation to the layer that ran it."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from crest_plugin.energy import costs
 from crest_plugin.energy.dense import DenseOperations, DenseWork
+from crest_plugin.energy.first_layer import FirstLayer
 from crest_plugin.energy.fixed import FixedTensors
 from crest_plugin.energy.samples import SampleCounter
 from crest_plugin.energy.synaptic import count_synapses
@@ -65,6 +66,7 @@ class Meter(TorchFunctionMode):
         # All their work is their update. Neurons with weight matrices also multiply.
         self._plain_neurons = self._ours | {m for m in self.lifs if not _has_matrices(m)}
         self.tallies: dict[nn.Module, Tally] = defaultdict(Tally)
+        self.first_layer = FirstLayer()
         self._dense = DenseOperations()
         self._is_dense_watching = False
         self._running: list[nn.Module] = []
@@ -91,6 +93,7 @@ class Meter(TorchFunctionMode):
         self._fixed = FixedTensors(self.model)
         self._running = [self.model]
         self._has_left_torch = False
+        self.first_layer.start_batch()
         with ExitStack() as undo:
             for module in self.modules:
                 undo.enter_context(module.register_forward_pre_hook(self._enter, with_kwargs=True))
@@ -126,6 +129,7 @@ class Meter(TorchFunctionMode):
             self._sample_counter.see_function(name, args, kwargs)
             is_fixed = bool(operands) and all(operand in self._fixed for operand in operands)
             is_weight = is_fixed and any(map(self._fixed.is_weight, operands))
+            sources = self._fixed.sources(operands)
             # Weights times a stored tensor may be a recurrent layer's work on its state.
             is_fixed = is_fixed and (not synapses or self._fixed.is_weight(synapses.value))
         self._has_left_torch |= name in _WAYS_OUT_OF_TORCH and not is_fixed
@@ -137,14 +141,17 @@ class Meter(TorchFunctionMode):
         results = _flat_tensors([result])
         with DisableTorchFunction():
             if is_fixed or (not operands and _is_constant(name, results)):
-                self._fixed.add(results, is_weight)
+                self._fixed.add(results, is_weight, sources)
             elif name != "__get__":
                 self._fixed.discard(operands[:1] if name == "__setitem__" else results)
             if synapses and not is_fixed:
-                count_synapses(synapses, result, self.tallies[module], self._has_lif)
+                tally = self.tallies[module]
+                before = tally.counts()
+                count_synapses(synapses, result, tally, self._has_lif)
+                self.first_layer.see_synapses((module, sources), tally.counts() - before)
         if results and trains_of(results[0]):
             self._dense.take()  # routing spikes is free
-        self._book_dense()
+        self._book_dense(sources)
         return result
 
     def _watch_dense(self, watch: bool) -> None:
@@ -155,7 +162,8 @@ class Meter(TorchFunctionMode):
             pop_dispatch_mode()
         self._is_dense_watching = watch
 
-    def _book_dense(self) -> None:
+    def _book_dense(self, sources: frozenset[int] = frozenset()) -> None:
+        """``sources`` stand for the weights used, which tell one module's layers apart."""
         module, work = self._running[-1], self._dense.take()
         if work is None:
             return
@@ -174,6 +182,8 @@ class Meter(TorchFunctionMode):
             tally.paper_energy_mj += costs.paper_ann_mj(work.macs)
             tally.other_additions += work.additions
             tally.other_multiplications += work.multiplications
+        if work.macs:
+            self.first_layer.see_synapses((module, sources), Counter(macs=work.macs))
 
     def _refusal(self, module: nn.Module, cause: str, remedy: str) -> InputError:
         layer = f"layer {self.names[module]!r}" if self.names[module] else "the model"
@@ -196,16 +206,22 @@ class Meter(TorchFunctionMode):
         self._running.pop()
         sample_dims = 2 if is_multi_step(module) else 1
         with DisableTorchFunction():
-            if updates := self._updates_a_step.get(module):
-                self.tallies[module].lif_updates += spikes_in(output).numel() * updates
-            if isinstance(module, FSN) and not module.output:
-                self._count_fsn(module, spikes_in(output), sample_dims)
-            elif module in self.lifs:
-                spikes = self._count_lif(module, spikes_in(output), sample_dims)
-                output = with_spikes(output, spikes)
+            if module in self._neurons:
+                output = self._count_neuron(module, output, sample_dims)
             elif isinstance(module, nn.ReLU | nn.ReLU6):
                 self.tallies[module].note_activity((output > 0).byte(), 1, sample_dims)
         self._watch_dense(self._running[-1] not in self._plain_neurons)
+        return output
+
+    def _count_neuron(self, neuron: nn.Module, output: Any, sample_dims: int) -> Any:
+        tally, spikes = self.tallies[neuron], spikes_in(output)
+        before = tally.counts()
+        tally.lif_updates += spikes.numel() * self._updates_a_step.get(neuron, 0)
+        if isinstance(neuron, FSN) and not neuron.output:
+            self._count_fsn(neuron, spikes, sample_dims)
+        elif neuron in self.lifs:
+            output = with_spikes(output, self._count_lif(neuron, spikes, sample_dims))
+        self.first_layer.see_neuron(neuron, tally.counts() - before)
         return output
 
     def _count_fsn(self, neuron: FSN, value: Tensor, sample_dims: int) -> None:

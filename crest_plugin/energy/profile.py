@@ -1,5 +1,6 @@
 """``crest.profile``."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -60,13 +61,29 @@ def profile(
             samples += sample_counter.count(batch_dim)
 
     tallies = list(meter.tallies.values())
-    spiking_tallies = [tally for tally in tallies if tally.fsn_updates or tally.lif_updates]
     return Profile(
-        **Work.per_sample(tallies, samples),
+        **Work.per_sample(tallies, samples) | _split(tallies, meter.first_layer.tally(), samples),
         samples=samples,
-        firing_rate=_firing_rate(spiking_tallies),
+        firing_rate=_firing_rate(_spiking(tallies)),
         layers=[_layer(meter.names[m], m, tally, samples) for m, tally in meter.tallies.items()],
     )
+
+
+def _spiking(tallies: list[Tally]) -> list[Tally]:
+    return [tally for tally in tallies if tally.fsn_updates or tally.lif_updates]
+
+
+def _split(tallies: list[Tally], first: Tally, samples: int) -> dict[str, float]:
+    rest = Tally.of(sum(map(Tally.counts, tallies), Counter[str]()) - first.counts())
+    first_layer = (first.synapses_mj() + first.neurons_mj()) / samples
+    other_synapses, neurons = rest.synapses_mj() / samples, rest.neurons_mj() / samples
+    return {
+        "first_layer_mj": first_layer,
+        "other_synapses_mj": other_synapses,
+        "neurons_mj": neurons,
+        "energy_mj": first_layer + other_synapses + neurons,  # so that rounding leaves no gap
+        "spikes": (sum(tally.spikes for tally in _spiking(tallies)) - first.spikes) / samples,
+    }
 
 
 def _firing_rate(tallies: list[Tally]) -> float | None:

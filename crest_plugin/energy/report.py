@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crest_plugin.energy.costs import ACCUMULATE_MJ, MAC_MJ
 from crest_plugin.energy.tally import Tally
 from crest_plugin.files import atomic_path
 from crest_plugin.text_table import Tabular, TextTable
@@ -40,8 +39,7 @@ class Work:
         return {
             **{name: total(name) for name in copied},
             "neuron_updates": total("fsn_updates", "lif_updates"),
-            "energy_mj": total("accumulates", "other_additions", "fsn_updates") * ACCUMULATE_MJ
-            + total("macs", "other_multiplications", "lif_updates") * MAC_MJ,
+            "energy_mj": sum(t.synapses_mj() + t.neurons_mj() for t in tallies) / samples,
         }
 
     def _cells(self) -> list[str]:
@@ -69,6 +67,11 @@ class Profile(Tabular, Work):
     samples: int
     firing_rate: float | None  # over all spiking neurons
     layers: list[LayerProfile]
+    # These three sum to energy_mj.
+    first_layer_mj: float  # the first synaptic layer, and the neurons that code its input
+    other_synapses_mj: float  # with dense work such as pooling
+    neurons_mj: float  # the updates of all other neurons
+    spikes: float  # of those other neurons
 
     def table(self) -> TextTable:
         rows = [_HEADER]
@@ -81,6 +84,10 @@ class Profile(Tabular, Work):
             f"Per sample, over {self.samples:,} samples. Estimated from operation counts:",
             f"{self.energy_mj:.4g} mJ for all operations above, "
             f"{self.paper_energy_mj:.4g} mJ by the paper's Eq. 24-26.",
+            f"First layer with input coding {self.first_layer_mj * 1e3:,.3f} µJ, "
+            f"other synapses {self.other_synapses_mj * 1e3:,.3f} µJ, "
+            f"neurons {self.neurons_mj * 1e3:,.3f} µJ.",
+            f"{self.spikes:,.0f} spikes after the first layer.",
         ]
         return TextTable(rows, notes, left=2)
 

@@ -1,9 +1,15 @@
 """Running totals of one layer."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from crest_plugin.energy.costs import ACCUMULATE_MJ, MAC_MJ
+
+_COUNTS = "accumulates macs other_additions other_multiplications fsn_updates lif_updates spikes"
 
 
 @dataclass
@@ -24,6 +30,25 @@ class Tally:
     saturated: int | None = None
     agreeing: int | None = None
     ever_fired: dict[torch.Size, Tensor] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, counts: Counter[str]) -> "Tally":
+        """A tally of these ``counts`` alone."""
+        fields: dict[str, Any] = dict(counts)
+        return cls(**fields)
+
+    def counts(self) -> Counter[str]:
+        """Operations and spikes by the field's name, in a form that adds and subtracts."""
+        return Counter({name: getattr(self, name) for name in _COUNTS.split()})
+
+    def synapses_mj(self) -> float:
+        """The energy of synapses and other dense work."""
+        additions = self.accumulates + self.other_additions
+        return additions * ACCUMULATE_MJ + (self.macs + self.other_multiplications) * MAC_MJ
+
+    def neurons_mj(self) -> float:
+        """The energy of neuron updates."""
+        return self.fsn_updates * ACCUMULATE_MJ + self.lif_updates * MAC_MJ
 
     def note_activity(self, counts: Tensor, steps: int, sample_dims: int) -> None:
         """Add spike ``counts``, whose first ``sample_dims`` dimensions are samples and time."""
