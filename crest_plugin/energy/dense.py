@@ -101,7 +101,7 @@ class DenseOperations(TorchDispatchMode):
             work.imports_array = True
         elif not is_aten:
             work.uncountable = func.name()
-        elif (macs := _macs(name, args, result)) is not None:
+        elif (macs := macs_of(name, args, result)) is not None:
             work.macs += macs
         elif _ADDITIONS.fullmatch(name):
             work.additions += elements
@@ -111,7 +111,7 @@ class DenseOperations(TorchDispatchMode):
             work.uncountable = func.name()
 
 
-def _macs(name: str, args: tuple[Any, ...], result: Any) -> int | None:
+def macs_of(name: str, args: tuple[Any, ...], result: Any) -> int | None:
     """Multiply-accumulates of a product, as inside einsum, attention and recurrent layers."""
     if name in ("mm", "bmm", "mv", "dot"):
         return result.numel() * args[0].shape[-1]

@@ -1,5 +1,6 @@
 """A differentiable firing rate, for trading accuracy against energy in training."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -62,18 +63,64 @@ class FiringRate:
         self._count(partial(_total_sent, neuron), spikes_in(output), neuron.steps)
 
     def _count(self, total_of: Callable[[Tensor], Tensor], source: Tensor, steps: int) -> None:
-        if torch_internals.is_in_backward_pass():  # a checkpoint's second run
-            return
-        if torch_internals.is_in_autograd_function():
-            total = _total_in_reentrant_checkpoint(total_of, source)
-        elif torch_internals.is_saving_watched():
-            # A checkpoint's second run does not count, so it must not see what this one saves.
-            with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
-                total = total_of(source)
-        else:
-            total = total_of(source)
-        self._spikes.append(total)
-        self._slots += source.numel() * steps
+        total = total_outside_checkpoints(total_of, source)
+        if total is not None:
+            self._spikes.append(total)
+            self._slots += source.numel() * steps
+
+
+def total_outside_checkpoints(
+    total_of: Callable[[Tensor], Tensor], source: Tensor
+) -> Tensor | None:
+    """``total_of(source)`` for a hook, which a checkpoint runs twice. None the second time."""
+    if torch_internals.is_in_backward_pass():
+        return None
+    if torch_internals.is_in_autograd_function():
+        return _total_in_reentrant_checkpoint(total_of, source)
+    if torch_internals.is_saving_watched():
+        # The second run does not count, so it must not see what this one saves.
+        with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+            return total_of(source)
+    return total_of(source)
+
+
+def gradient_of_spikes(neuron: nn.Module, sent: Tensor) -> Tensor:
+    """Zero, with the gradient of the number of spikes in a neuron's output.
+
+    A host's neuron sends its count. An FSN's level n has the trend ½·log₂(1 + n), unless K is 1.
+    """
+    sent = at_least_float32(plain(sent))
+    if not isinstance(neuron, FSN):
+        return _gradient_of(sent.sum())
+    quantum = quantum_of(neuron.steps, neuron._live_alpha())
+    if neuron.steps == 1:
+        return _gradient_of(sent.sum() / quantum)
+    logarithms = _GradientOfLogSum.apply(sent + quantum)  # 1 + n is that over the quantum
+    if isinstance(quantum, Tensor):
+        logarithms = logarithms - sent.numel() * _gradient_of(quantum.log())
+    return logarithms / math.log(4)
+
+
+def _gradient_of(total: Tensor) -> Tensor:
+    return total - total.detach()
+
+
+class _GradientOfLogSum(torch.autograd.Function):
+    """Zero, with the gradient of Σ log x. The logarithms would slow a step by a sixth."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor) -> Tensor:
+        return x.new_zeros(())
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient / ctx.saved_tensors[0]
 
 
 def _total_caused(neuron: FSN, potential: Tensor) -> Tensor:
@@ -84,10 +131,8 @@ def _total_sent(neuron: Remembering, value: Tensor) -> Tensor:
     """The exact count, with a gradient that goes through the value and so back in time."""
     value = at_least_float32(plain(value))
     train = train_in(value, neuron.steps, quantum_of(neuron.steps, neuron.alpha))
-    # Dividing by a learnt quantum saves the value, which a later layer may overwrite.
-    level = (value if neuron.log_gain is None else value.clone()) / neuron.quantum
-    trend = (level if neuron.steps == 1 else torch.log2(1 + level) / 2).sum()
-    return train.spike_counts.sum(dtype=trend.dtype) + (trend - trend.detach())
+    trend = gradient_of_spikes(neuron, value)
+    return train.spike_counts.sum(dtype=trend.dtype) + trend
 
 
 def _total_in_reentrant_checkpoint(total_of: Callable[[Tensor], Tensor], source: Tensor) -> Tensor:
@@ -103,6 +148,6 @@ def _total_in_reentrant_checkpoint(total_of: Callable[[Tensor], Tensor], source:
 
 def _refuse_gradient(gradient: Tensor) -> None:
     raise InputError(
-        "FiringRate has no gradient for layers inside checkpoint(..., use_reentrant=True), "
-        "which records no graph; pass use_reentrant=False"
+        "a penalty on spikes has no gradient for layers inside "
+        "checkpoint(..., use_reentrant=True), which records no graph; pass use_reentrant=False"
     )

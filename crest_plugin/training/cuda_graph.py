@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 
-def graphed(forward: Callable[[Tensor], Tensor], model: nn.Module, frames: Tensor) -> Any:
+def graphed(forward: Callable[[Tensor], Any], model: nn.Module, frames: Tensor) -> Any:
     """``forward``, which runs ``model`` in training mode, for batches of this shape and layout."""
     statistics = [buffer.clone() for buffer in model.buffers()]
     mixed = torch.is_autocast_enabled("cuda")
@@ -24,9 +24,9 @@ def graphed(forward: Callable[[Tensor], Tensor], model: nn.Module, frames: Tenso
 class _Owner(nn.Module):
     """Shows torch the parameters, and has its ``forward`` replaced in the model's stead."""
 
-    def __init__(self, forward: Callable[[Tensor], Tensor], model: nn.Module) -> None:
+    def __init__(self, forward: Callable[[Tensor], Any], model: nn.Module) -> None:
         super().__init__()
         self.run, self.model = forward, model
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def forward(self, frames: Tensor) -> Any:
         return self.run(frames)

@@ -9,10 +9,11 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from crest_plugin.energy.accumulate_cost import AccumulateCost
 from crest_plugin.training.batches import loader, usable_batch_size
 from crest_plugin.training.cuda_graph import graphed
 from crest_plugin.training.hardware import full_precision
-from crest_plugin.training.objective import Objective, Scoring
+from crest_plugin.training.objective import Objective, Pick, Scoring
 from crest_plugin.training.optimisation import optimiser_and_schedule
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.training.shared_norm import batch_norms
@@ -40,6 +41,7 @@ class Training(LightningModule):
         self._results: dict[int, Any] = {}
         self._fastest_forward: Callable[..., Any] | None = None
         self._is_frozen = False
+        self._cost: AccumulateCost | None = None
 
     def train_dataloader(self) -> DataLoader:
         return loader(self.objective.samples, self.trainer, self.batch_size, self.recipe.seed)
@@ -54,6 +56,16 @@ class Training(LightningModule):
         steps = self.recipe.epochs * self.steps_per_epoch
         optimizer, schedule = optimiser_and_schedule(self.model, self.recipe, steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_train_start(self) -> None:
+        if not self.recipe.accumulate_penalty:
+            return
+        # A sparse layer's fan-out depends on the batch, so all processes and restarts take one.
+        indices = np.linspace(0, len(self.objective.samples) - 1, self.batch_size, dtype=np.int64)
+        batch = self.objective.samples.batch(Pick.of(indices))
+        batch = self.transfer_batch_to_device(batch, self.device, 0)
+        with self.trainer.precision_plugin.forward_context():
+            self._cost = AccumulateCost(self.model, lambda: self.objective.loss(batch, self.model))
 
     def on_train_epoch_start(self) -> None:
         # A flat region sits on one level, so any drift of the statistics moves all of it at once.
@@ -79,7 +91,7 @@ class Training(LightningModule):
             torch.default_generator.manual_seed(seed)
             if self.device.type == "cuda":
                 torch.cuda.manual_seed(seed)
-        loss = self.objective.loss(indexed_batch[1], self._forward)
+        loss = self._loss(indexed_batch[1])
         self._losses.append(loss.detach())
         return loss
 
@@ -106,10 +118,26 @@ class Training(LightningModule):
         scores = self.validation.scores([results[index] for index in range(len(results))])
         return {f"val_{name}": score for name, score in scores.items() if isinstance(score, float)}
 
+    def _loss(self, batch: Any) -> Tensor:
+        if not self._cost:
+            return self.objective.loss(batch, self._forward)
+        costs = []
+
+        def forward(*inputs: Any) -> Any:
+            output, cost = self._forward(*inputs)
+            costs.append(cost)
+            return output
+
+        with self._cost.watching():
+            loss = self.objective.loss(batch, forward)
+        return loss + self.recipe.accumulate_penalty * torch.stack(costs).mean()
+
     def _forward(self, *inputs: Any) -> Any:
         """The network, compiled or graphed. Validation is too short to repay graphs of its own."""
         if not self._fastest_forward:
-            forward = torch.compile(self.model.forward) if self.recipe.compile else self.model
+            forward: Callable[..., Any] = self._cost.forward if self._cost else self.model
+            if self.recipe.compile:
+                forward = torch.compile((self._cost or self.model).forward)
             if self.objective.is_static and inputs[0].is_cuda and self.trainer.world_size == 1:
                 forward = graphed(forward, self.model, inputs[0])
             vars(self)["_fastest_forward"] = forward  # a module would be registered a second time
