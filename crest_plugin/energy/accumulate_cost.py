@@ -30,7 +30,6 @@ class AccumulateCost:
                 "accumulate_penalty needs spiking neurons between weights that learn and further "
                 f"synapses, and this {type(model).__name__} has none; set accumulate_penalty=0"
             )
-        self._hooks = {m: partial(self._count, fan_out) for m, fan_out in self.fan_outs.items()}
         self._accumulates: list[Tensor] = []
         self._operations = 0.0
 
@@ -38,7 +37,8 @@ class AccumulateCost:
     def watching(self) -> Iterator[None]:
         """The block in which to call ``forward``. A compiler could not trace the hooking."""
         with ExitStack() as undo:
-            for neuron, hook in self._hooks.items():
+            for neuron, fan_out in self.fan_outs.items():
+                hook = partial(self._count, fan_out)
                 handle = neuron.register_forward_hook(hook, with_kwargs=True, prepend=True)
                 undo.enter_context(handle)
             yield
@@ -61,7 +61,7 @@ class AccumulateCost:
         if not is_trained(args, kwargs):
             return
         sent = spikes_in(output)
-        spikes = total_outside_checkpoints(partial(gradient_of_spikes, neuron), sent)
+        spikes = total_outside_checkpoints(partial(gradient_of_spikes, neuron, once=True), sent)
         if spikes is not None:
             self._accumulates.append(fan_out * spikes)
             self._operations += fan_out * sent.numel()

@@ -84,10 +84,11 @@ def total_outside_checkpoints(
     return total_of(source)
 
 
-def gradient_of_spikes(neuron: nn.Module, sent: Tensor) -> Tensor:
+def gradient_of_spikes(neuron: nn.Module, sent: Tensor, *, once: bool = False) -> Tensor:
     """Zero, with the gradient of the number of spikes in a neuron's output.
 
     A host's neuron sends its count. An FSN's level n has the trend ½·log₂(1 + n), unless K is 1.
+    ``once`` promises a single backward pass, which then needs no new memory.
     """
     sent = at_least_float32(plain(sent))
     if not isinstance(neuron, FSN):
@@ -95,7 +96,7 @@ def gradient_of_spikes(neuron: nn.Module, sent: Tensor) -> Tensor:
     quantum = quantum_of(neuron.steps, neuron._live_alpha())
     if neuron.steps == 1:
         return _gradient_of(sent.sum() / quantum)
-    logarithms = _GradientOfLogSum.apply(sent + quantum)  # 1 + n is that over the quantum
+    logarithms = _GradientOfLogSum.apply(sent + quantum, once)  # 1 + n is that over the quantum
     if isinstance(quantum, Tensor):
         logarithms = logarithms - sent.numel() * _gradient_of(quantum.log())
     return logarithms / math.log(4)
@@ -111,16 +112,20 @@ class _GradientOfLogSum(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(x: Tensor) -> Tensor:
+    def forward(x: Tensor, once: bool) -> Tensor:
         return x.new_zeros(())
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
+    def setup_context(ctx: Any, inputs: tuple[Tensor, bool], output: Tensor) -> None:
+        x, ctx.once = inputs
+        ctx.save_for_backward(x)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return gradient / ctx.saved_tensors[0]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (x,) = ctx.saved_tensors
+        if ctx.once and not torch_internals.is_traced():
+            return torch.div(gradient, x, out=x.detach()), None
+        return gradient / x, None
 
 
 def _total_caused(neuron: FSN, potential: Tensor) -> Tensor:

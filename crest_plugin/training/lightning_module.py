@@ -13,7 +13,7 @@ from crest_plugin.energy.accumulate_cost import AccumulateCost
 from crest_plugin.training.batches import loader, usable_batch_size
 from crest_plugin.training.cuda_graph import graphed
 from crest_plugin.training.hardware import full_precision
-from crest_plugin.training.objective import Objective, Pick, Scoring
+from crest_plugin.training.objective import DRAWS, Objective, Pick, Scoring
 from crest_plugin.training.optimisation import optimiser_and_schedule
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.training.shared_norm import batch_norms
@@ -62,7 +62,8 @@ class Training(LightningModule):
             return
         # A sparse layer's fan-out depends on the batch, so all processes and restarts take one.
         indices = np.linspace(0, len(self.objective.samples) - 1, self.batch_size, dtype=np.int64)
-        batch = self.objective.samples.batch(Pick.of(indices))
+        draws = np.full((len(indices), DRAWS), 0.5, np.float32)
+        batch = self.objective.samples.batch(Pick(indices, np.zeros_like(indices), draws))
         batch = self.transfer_batch_to_device(batch, self.device, 0)
         with self.trainer.precision_plugin.forward_context():
             self._cost = AccumulateCost(self.model, lambda: self.objective.loss(batch, self.model))
