@@ -60,6 +60,8 @@ class Training(LightningModule):
     def on_train_start(self) -> None:
         if not self.recipe.accumulate_penalty:
             return
+        if self.recipe.compile:  # code compiled for an earlier run would skip the new hooks
+            torch.compiler.reset()
         # A sparse layer's fan-out depends on the batch, so all processes and restarts take one.
         indices = np.linspace(0, len(self.objective.samples) - 1, self.batch_size, dtype=np.int64)
         draws = np.full((len(indices), DRAWS), 0.5, np.float32)
