@@ -6,6 +6,7 @@ from crest_plugin.lazy import lazy_names
 from crest_plugin.old_pickles import add_old_modules
 
 if TYPE_CHECKING:
+    from crest_plugin.comparison.compare import compare as compare
     from crest_plugin.conversion.convert import convert as convert
     from crest_plugin.datasets.table import register_dataset as register_dataset
     from crest_plugin.energy.penalty import FiringRate as FiringRate
@@ -49,6 +50,7 @@ _MODULE_OF = {
     "STCLoss": "tasks.segmentation.stc",
     "STIoULoss": "tasks.detection.st_iou",
     "TrainedModel": "models.trained",
+    "compare": "comparison.compare",
     "convert": "conversion.convert",
     "create_model": "tasks.networks",
     "dense_stc_loss": "tasks.segmentation.stc",

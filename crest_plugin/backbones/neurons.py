@@ -8,12 +8,26 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crest_plugin.checks import non_negative_number, one_of, whole_number
+from crest_plugin.checks import non_negative_number, one_of, positive_number, whole_number
 from crest_plugin.errors import InputError
+from crest_plugin.nn.few_spikes import MAX_STEPS
 from crest_plugin.nn.fsn import FSN, Rule
 from crest_plugin.nn.leaky import LeakyFSN
 
-NAMES = ("fsn", "fsn-bp", "lif", "ilif", "relu")
+LEAKY = ("lif", "plif", "leaky")
+# Each neuron's own settings, with their defaults.
+SETTINGS: dict[str, dict[str, float]] = {
+    "fsn": {"alpha": 3.0},
+    # At α/2 the surrogates of the K spikes add up to a slope near 1, so deep networks train.
+    "fsn-bp": {"alpha": 3.0, "half_width": 1.5},
+    **{name: {"tau": 2.0, "threshold": 1.0} for name in LEAKY},
+    "ilif": {"threshold": 1.0},
+    "relu": {},
+}
+OPTIONS = (
+    *("neuron", "steps", "learn_alpha", "frame_per_step", "decay", "input_steps"),
+    *("alpha", "half_width", "tau", "threshold"),
+)
 _MOST_STEPS = 1000
 
 
@@ -54,24 +68,35 @@ def named_neurons(
     learn_alpha: bool = False,
     frame_per_step: bool = False,
     decay: float = 0.0,
+    input_steps: int | None = None,
+    **settings: float,
 ) -> Neurons:
-    """The neurons called ``neuron``. ``steps`` is an FSN's K, a LIF's T or an I-LIF's D."""
-    one_of("neuron", neuron, NAMES)
-    one_of("frame_per_step", frame_per_step, (False, True) if neuron == "lif" else (False,))
+    """The neurons called ``neuron``, with ``create_model``'s arguments."""
+    one_of("neuron", neuron, SETTINGS)
+    one_of("frame_per_step", frame_per_step, (False, True) if neuron in LEAKY else (False,))
     whole_number("steps", steps, high=_MOST_STEPS)
+    own = _own_settings(neuron, settings)
     if non_negative_number("decay", decay):
         one_of("frame_per_step, with a decay,", frame_per_step, (False,))
-        return _remembering_neurons(neuron, steps, learn_alpha, decay)
-    if neuron == "relu":
-        return Neurons(nn.ReLU, is_graded=True)
-    # As is usual for LIF and I-LIF, the first convolution reads the input directly.
-    if neuron == "lif":
-        return Neurons(lambda: UnrolledLIF(_lif_node(), steps), nn.Identity, steps, frame_per_step)
-    if neuron == "ilif":
-        return Neurons(lambda: UnrolledLIF(_integer_lif_node(steps), 1))
-    rule: Rule = "bp" if neuron == "fsn-bp" else "conjoint"
-    hidden = partial(FSN, steps, rule=rule, learn_alpha=learn_alpha)
-    return Neurons(hidden, partial(FSN, steps, alpha=1.0), is_graded=True)
+        one_of("neuron, with a decay,", neuron, ("fsn", *LEAKY))
+        if decay >= 1:
+            raise InputError(f"decay is the share that a step keeps, below 1, not {decay}")
+        if "tau" in settings:
+            raise InputError("decay is 1 − 1/tau, so they say the same; omit tau")
+        own["tau"] = 1 / (1 - decay)
+    if input_steps is None:  # as is usual for LIF and I-LIF, only an FSN network codes its input
+        input_steps = steps if "alpha" in own else 0
+    else:
+        whole_number("input_steps", input_steps, low=0, high=MAX_STEPS)
+    time_steps = steps if neuron in LEAKY and not decay else 1
+    return Neurons(
+        partial(_hidden_neuron, neuron, steps, time_steps, learn_alpha, decay, own),
+        partial(FSN, input_steps, alpha=1.0) if input_steps else nn.Identity,
+        time_steps,
+        frame_per_step,
+        is_graded=neuron not in (*LEAKY, "ilif"),
+        reads_sequences=bool(decay),
+    )
 
 
 def for_channels(neuron: nn.Module, channels: int) -> nn.Module:
@@ -81,38 +106,34 @@ def for_channels(neuron: nn.Module, channels: int) -> nn.Module:
     return neuron
 
 
-def _remembering_neurons(neuron: str, steps: int, learn_alpha: bool, decay: float) -> Neurons:
-    one_of("neuron, with a decay,", neuron, ("fsn", "lif"))
-    if decay >= 1:
-        raise InputError(f"decay is the share that a step keeps, below 1, not {decay}")
-    if neuron == "lif":
-        return Neurons(lambda: UnrolledLIF(_lif_node(decay), 1), reads_sequences=True)
-    hidden = partial(UnrolledFSN, steps, decay, learn_alpha)
-    return Neurons(hidden, partial(FSN, steps, alpha=1.0), is_graded=True, reads_sequences=True)
+def _own_settings(neuron: str, given: dict[str, float]) -> dict[str, float]:
+    if unknown := given.keys() - SETTINGS[neuron].keys():
+        known = ", ".join(SETTINGS[neuron]) or "none"
+        raise InputError(f"neuron {neuron!r} has no {min(unknown)} (it has {known}); omit it")
+    own = SETTINGS[neuron] | {key: positive_number(key, given[key]) for key in given}
+    if "tau" in own and own["tau"] <= 1:
+        raise InputError(f"tau must be above 1, not {own['tau']}")
+    return own
 
 
-def _lif_node(learnt_decay: float | None = None) -> nn.Module:
-    from spikingjelly.activation_based import neuron, surrogate
+def _hidden_neuron(
+    neuron: str, steps: int, time_steps: int, learn_alpha: bool, decay: float, own: dict[str, Any]
+) -> nn.Module:
+    if neuron == "relu":
+        return nn.ReLU()
+    if neuron == "fsn" and decay:
+        return UnrolledFSN(steps, own["alpha"], decay, learn_alpha)
+    if neuron in ("fsn", "fsn-bp"):
+        rule: Rule = "bp" if neuron == "fsn-bp" else "conjoint"
+        return FSN(steps, rule=rule, learn_alpha=learn_alpha, **own)
+    from crest_plugin.backbones.host_neurons import integer_node, leaky_node  # slow to import
 
-    kind = neuron.LIFNode
-    if learnt_decay:
-        kind = partial(neuron.ParametricLIFNode, 1 / (1 - learnt_decay))
-    return kind(
-        decay_input=False, surrogate_function=surrogate.ATan(), detach_reset=True, step_mode="m"
-    )
-
-
-def _integer_lif_node(most_spikes: int) -> nn.Module:
-    from spikingjelly.activation_based import neuron, surrogate
-
-    if not hasattr(neuron, "ILIFNode"):
-        raise InputError("neuron 'ilif' needs SpikingJelly 2.0 or later")
-    counter = surrogate.MultiLevelSpikeCount(most_spikes)
-    return neuron.ILIFNode(surrogate_function=counter, step_mode="m")
+    node = integer_node(steps, **own) if neuron == "ilif" else leaky_node(neuron, **own)
+    return UnrolledLIF(node, time_steps)
 
 
 class UnrolledLIF(nn.Module):
-    """A multi-step SpikingJelly neuron on ``[T·B, C, ...]``, reset after each call."""
+    """A host's multi-step neuron on ``[T·B, C, ...]``, reset after each call."""
 
     def __init__(self, node: Any, time_steps: int) -> None:
         super().__init__()
@@ -133,10 +154,11 @@ class UnrolledLIF(nn.Module):
 class UnrolledFSN(nn.Module):
     """A few-spikes neuron that learns its decay, on ``[T·B, C, ...]``, reset after each call."""
 
-    def __init__(self, steps: int, decay: float, learn_alpha: bool) -> None:
+    def __init__(self, steps: int, alpha: float, decay: float, learn_alpha: bool) -> None:
         super().__init__()
         self.node = LeakyFSN(
             steps,
+            alpha,
             decay=decay,
             learn_decay=True,
             scale_input=True,

@@ -1,6 +1,8 @@
 """The commands. Each imports its work when it runs, so that ``--help`` is quick."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -10,14 +12,17 @@ import typer
 from crest_plugin.cli.options import (
     Accelerator,
     Architecture,
+    AsJson,
     Columns,
     Data,
     Dataset,
     Group,
     Model,
     Orientation,
+    Overrides,
     Overwrite,
     OwnTransform,
+    RecipeName,
     RecordingPath,
     SensorSize,
     TimeUnit,
@@ -64,15 +69,10 @@ def demo(
 
 @app.command()
 def train(
-    recipe: Annotated[
-        str, typer.Argument(help="A TOML file, or a name such as ncars-quick or gen1.")
-    ],
+    recipe: RecipeName,
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for the model and its history.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: model.neuron=lif."),
-    ] = None,
+    overrides: Overrides = None,
     init: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Fine-tune this trained model.")
     ] = None,
@@ -94,15 +94,11 @@ def train(
     from crest_plugin.readers.hints import Hints
     from crest_plugin.training.hardware import Hardware
     from crest_plugin.workflows.fit import fit
-    from crest_plugin.workflows.recipes import recipe_for
 
-    changes: dict[str, object] = {"data": Hints(columns, time_unit, group, orientation).given()}
-    if dataset:
-        changes["dataset"] = own_code.dataset_named(dataset)
-    network = None if init else architecture
-    settings = recipe_for(recipe, network, changes, overrides or (), keeps_model=not init)
-    if network:
-        own_code.register_network(network, settings.task)
+    hints, network = Hints(columns, time_unit, group, orientation), None if init else architecture
+    settings = own_code.recipe_with(
+        recipe, overrides, network, dataset, hints, keeps_model=not init
+    )
     model = fit(
         own_code.loaded(init, architecture, transform) if init else None,
         data,
@@ -119,6 +115,66 @@ def train(
         print(f"Saved the model in {out}")
 
 
+@app.command()
+def compare(
+    recipe: RecipeName,
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The folder for the tables, plots and runs.")],
+    neurons: Annotated[
+        str | None,
+        typer.Option(
+            help="Of fsn, fsn-memory, lif, plif, ilif, leaky, fsn-bp, relu and conversion. By "
+            "default fsn,lif, or fsn-memory,lif if the recipe has a decay."
+        ),
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="Runs of each side with its best settings.")] = 3,
+    trials: Annotated[int, typer.Option(help="Each side's runs in search of those.")] = 6,
+    trial_epochs: Annotated[
+        int | None, typer.Option(help="By default the recipe's epochs.")
+    ] = None,
+    baseline: Annotated[str | None, typer.Option(help="The side to judge others against.")] = None,
+    as_json: AsJson = False,
+    overrides: Overrides = None,
+    architecture: Architecture = None,
+    dataset: Dataset = None,
+    transform: OwnTransform = None,
+    columns: Columns = None,
+    time_unit: TimeUnit = None,
+    group: Group = None,
+    orientation: Orientation = None,
+    accelerator: Accelerator = "auto",
+    devices: Annotated[
+        int | None, typer.Option(help="GPUs, or CPU processes, for runs side by side.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Tune, train and test a recipe with several neurons. The same command goes on after a stop."""
+    from crest_plugin.cli import own_code
+    from crest_plugin.comparison.compare import compare as run
+    from crest_plugin.readers.hints import Hints
+
+    hints = Hints(columns, time_unit, group, orientation)
+    settings = own_code.recipe_with(recipe, overrides, architecture, dataset, hints)
+    usual = "fsn-memory,lif" if settings.model.get("decay") else "fsn,lif"
+    with redirect_stdout(sys.stderr):  # what users' own code prints would spoil the JSON
+        comparison = run(
+            None,
+            data,
+            transform=own_code.transform_named(transform),
+            neurons=usual if neurons is None else neurons,
+            seeds=seeds,
+            trials=trials,
+            trial_epochs=trial_epochs,
+            baseline=baseline,
+            recipe=settings,
+            out=out,
+            overwrite=overwrite,
+            accelerator=accelerator,
+            devices=devices,
+        )
+    print(comparison.to_json() if as_json else f"\n{comparison}\n\nSaved tables and plots in {out}")
+
+
 @app.command("eval")
 def evaluate(
     model: Model,
@@ -127,7 +183,7 @@ def evaluate(
     spiking: Annotated[
         bool, typer.Option("--spiking", help="Run on real binary spikes, and estimate the energy.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     draw: Annotated[
         Path | None, typer.Option(help="A .png, .pdf or .svg of a classifier's confusion matrix.")
     ] = None,

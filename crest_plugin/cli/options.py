@@ -13,6 +13,14 @@ Model = Annotated[
     typer.Argument(help="A model file, a training run's folder, ncars, evuav or evuav-boxes."),
 ]
 RecordingPath = Annotated[Path, typer.Argument(metavar="RECORDING", help="A file of events.")]
+RecipeName = Annotated[
+    str, typer.Argument(help="A TOML file, or a name such as ncars-quick or gen1.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting: model.steps=3."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Data = Annotated[Path, typer.Option(help="The data set's own folder, as its makers ship it.")]
 Accelerator = Annotated[str, typer.Option(help="cpu or cuda. By default a GPU if there is one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]

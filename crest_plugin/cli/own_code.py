@@ -10,9 +10,12 @@ from typing import Any
 from crest_plugin.errors import InputError
 from crest_plugin.models.preprocessing import Transform
 from crest_plugin.models.trained import TrainedModel
+from crest_plugin.readers.hints import Hints
 from crest_plugin.storage.model_file import OrientationWarning, load
 from crest_plugin.tasks.networks import register_model
 from crest_plugin.training.hardware import Hardware
+from crest_plugin.training.recipe import Recipe
+from crest_plugin.workflows.recipes import recipe_for
 
 
 def loaded(
@@ -30,9 +33,22 @@ def loaded(
     return model.to(device)
 
 
-def register_network(name: str, task: str | None) -> None:
-    """Make the function a network that the recipe can name."""
-    register_model(name, _named("--model", name), task=task or "classification")
+def recipe_with(
+    source: str,
+    overrides: list[str] | None,
+    network: str | None,
+    dataset: str | None,
+    hints: Hints,
+    keeps_model: bool = True,
+) -> Recipe:
+    """The recipe with the command's options. Its ``network`` and ``dataset`` join the tables."""
+    changes: dict[str, object] = {"data": hints.given()}
+    if dataset:
+        changes["dataset"] = dataset_named(dataset)
+    recipe = recipe_for(source, network, changes, overrides or (), keeps_model)
+    if network:
+        register_model(network, _named("--model", network), task=recipe.task or "classification")
+    return recipe
 
 
 def dataset_named(name: str) -> str:

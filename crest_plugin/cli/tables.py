@@ -20,7 +20,11 @@ _SCORES = {
     "pd": ("Pd", "{:.3f}"),
     "fa": ("Fa", "{:.2e}"),
     "firing_rate": ("Firing rate", "{:.1%}"),
+    "spikes": ("Spikes a sample", "{:,.0f}"),
     "energy_mj": ("Estimated energy a sample", "{:.3g} mJ"),
+    "first_layer_mj": ("  of which the first layer, with the input's coding", "{:.3g} mJ"),
+    "other_synapses_mj": ("  other synapses", "{:.3g} mJ"),
+    "neurons_mj": ("  neurons", "{:.3g} mJ"),
 }
 
 

@@ -37,6 +37,8 @@ class BoxFolders(BoxDataset):
         columns: As for ``read_events``, like ``time_unit``, ``group`` and ``orientation``.
     """
 
+    _by_sample = ("samples", "targets")
+
     def __init__(
         self,
         root: str | PathLike[str],

@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Iterable
 from copy import copy
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tonic
 
 from crest_plugin.datasets.digests import digests_of_events, digests_of_files
+from crest_plugin.errors import InputError
 from crest_plugin.readers.dtype import EVENT_DTYPE
 
 Transform = Callable[..., Any] | None
@@ -26,6 +27,7 @@ class EventDataset(tonic.Dataset):
     sensor_size: tuple[int, int, int] | None = None
     dtype = EVENT_DTYPE
     ordering = EVENT_DTYPE.names
+    _by_sample: tuple[str, ...] = ()  # the lists that ``part`` cuts
 
     def __init__(
         self,
@@ -40,6 +42,16 @@ class EventDataset(tonic.Dataset):
     def events(self, index: int) -> np.ndarray:
         """One sample's events, before any transform."""
         raise NotImplementedError
+
+    def part(self, rows: Iterable[int]) -> Self:
+        """The samples ``rows`` as a data set of their own, with the same classes and sensor."""
+        if not self._by_sample:
+            raise InputError(f"a {type(self).__name__} cannot be divided; give each split a folder")
+        part, rows = copy(self), list(rows)
+        part.sensor_size = self.sensor_size  # which some find out from all of their files
+        for name in self._by_sample:
+            setattr(part, name, [getattr(self, name)[row] for row in rows])
+        return part
 
     def stated_sensor_size(self) -> tuple[int, int, int] | None:
         """``sensor_size``, unless that is only how far the events reach."""

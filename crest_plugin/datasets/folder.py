@@ -42,6 +42,8 @@ class ClassFolders(EventDataset):
         columns: As for ``read_events``, like ``time_unit``, ``group`` and ``orientation``.
     """
 
+    _by_sample = ("data", "targets")
+
     def __init__(
         self,
         root: str | PathLike[str],

@@ -45,6 +45,8 @@ class LabelledFolders(SegmentDataset):
         >>> model = crest.fit("ev-spsegnet", LabelledFolders("birds", "train"))
     """
 
+    _by_sample = ("data", "targets", "ids", "_events")
+
     def __init__(
         self,
         root: str | PathLike[str],

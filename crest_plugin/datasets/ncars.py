@@ -25,6 +25,7 @@ class NCARS(EventDataset):
     """
 
     classes = ["background", "cars"]
+    _by_sample = ("data", "targets")
 
     def __init__(
         self,

@@ -46,7 +46,7 @@ class _Entry(NamedTuple):
     splits: tuple[str, ...]
 
 
-_REGISTERED: dict[str, _Entry] = {}
+REGISTERED: dict[str, _Entry] = {}
 
 
 def register_dataset(
@@ -73,7 +73,7 @@ def register_dataset(
         one_of("each of splits", split, SPLIT_NAMES)
     if any(_key(name) in table for table in DATASETS.values()):
         raise InputError(f"{name!r} is one of the package's own data sets; choose another name")
-    _REGISTERED[_key(name)] = _Entry(factory, tuple(splits))
+    REGISTERED[_key(name)] = _Entry(factory, tuple(splits))
     return factory
 
 
@@ -90,7 +90,7 @@ def open_dataset(
     It must take all of ``options``, and gets those of ``defaults`` that it takes.
     """
     own = {key: _Entry(kind, tuple(SPLIT_NAMES)) for key, kind in DATASETS.get(task, {}).items()}
-    table, root = own | _REGISTERED, root.expanduser()
+    table, root = own | REGISTERED, root.expanduser()
     one_of(f"the dataset for {task} (--dataset or register_dataset adds others)", _key(name), table)
     factory, splits = table[_key(name)]
     if not root.is_dir():

@@ -93,7 +93,7 @@ def gradient_of_spikes(neuron: nn.Module, sent: Tensor, *, once: bool = False) -
     sent = at_least_float32(plain(sent))
     if not isinstance(neuron, FSN):
         return _gradient_of(sent.sum())
-    quantum = quantum_of(neuron.steps, neuron._live_alpha())
+    quantum = neuron.quantum
     if neuron.steps == 1:
         return _gradient_of(sent.sum() / quantum)
     logarithms = _GradientOfLogSum.apply(sent + quantum, once)  # 1 + n is that over the quantum

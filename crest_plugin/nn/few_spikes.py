@@ -78,15 +78,15 @@ def conjoint_value(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
     return _with_gradient(u, steps, alpha, torch.where(passes, wide, 0))
 
 
-def bp_value(u: Tensor, steps: int, alpha: Alpha) -> Tensor:
+def bp_value(u: Tensor, steps: int, alpha: Alpha, half_width: float = BP_HALF_WIDTH) -> Tensor:
     """The value n·s, with FSN-BP's gradient: a rectangular surrogate for each spike (Eq. 4-5)."""
     wide = at_least_float32(u)
     with torch.no_grad():
         remaining, slope = wide, torch.zeros_like(wide)
         for step, fired in enumerate(spikes(wide, steps, alpha), start=1):
             threshold = alpha / 2**step
-            near = (remaining - threshold).abs() <= BP_HALF_WIDTH
-            slope = slope + near.to(wide.dtype) * (threshold / (2 * BP_HALF_WIDTH))
+            near = (remaining - threshold).abs() <= half_width
+            slope = slope + near.to(wide.dtype) * (threshold / (2 * half_width))
             remaining = remaining - fired * threshold
     return _with_gradient(u, steps, alpha, torch.where(slope > 0, wide, 0) * slope)
 

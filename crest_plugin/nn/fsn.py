@@ -16,7 +16,6 @@ from crest_plugin.nn.spike_tensor import emit, plain
 
 Rule = Literal["conjoint", "bp"]
 Decay = float | Sequence[float] | Tensor
-_VALUE_OF_RULE = {"conjoint": fused.conjoint_value, "bp": few_spikes.bp_value}
 _ALPHA_KEY = "_extra_state"  # torch's name, which loaders that go by the target's keys know
 # Those of a LeakyFSN. Without a decay they change nothing.
 _MEMORY_OPTIONS = frozenset({"learn_decay", "subtract", "scale_input", "step_mode"})
@@ -42,6 +41,8 @@ class FSN(nn.Module):
             weight decay pulls it towards its first value.
         rule: ``"conjoint"`` has gradient 1 on 0 ≤ U ≤ α − s and 0 elsewhere. ``"bp"`` is the
             paper's FSN-BP, a surrogate for each spike; it is slow, and meant for comparison.
+        half_width: β of FSN-BP's surrogate. Deep networks need about α/2, or their gradient grows
+            with every layer.
         inplace: Also write the result into the input, as ``ReLU(inplace=True)`` does.
         output: Be a readout, which returns the potential itself. Use it for a network's last
             neuron: scores clipped to [0, α) train badly.
@@ -59,6 +60,7 @@ class FSN(nn.Module):
     """
 
     log_gain: nn.Parameter | None
+    half_width = few_spikes.BP_HALF_WIDTH  # as in a pickle of version 0.1
     takes_sequences = False  # whether its input is [T, N, ...]
     remembers = False  # whether it carries a state from one step to the next
     returns_mem = False  # whether a call gives a tuple that starts with the value
@@ -80,6 +82,7 @@ class FSN(nn.Module):
         *,
         learn_alpha: bool = False,
         rule: Rule = "conjoint",
+        half_width: float = few_spikes.BP_HALF_WIDTH,
         inplace: bool = False,
         output: bool = False,
         **memory: Any,
@@ -94,12 +97,13 @@ class FSN(nn.Module):
             raise InputError("learn_decay needs a decay above 0 to start from")
         if memory.get("step_mode") == "m":
             self.takes_sequences = True  # tells record and profile that time comes first
-        one_of("rule", rule, _VALUE_OF_RULE)
+        one_of("rule", rule, ("conjoint", "bp"))
         one_of("learn_alpha", learn_alpha, (True, False))
         self.register_parameter("log_gain", nn.Parameter(torch.zeros(())) if learn_alpha else None)
         self.steps = steps
         self.alpha = alpha
         self.rule = rule
+        self.half_width = positive_number("half_width", half_width)
         self.inplace = inplace
         self.output = False
         self._saves_alpha = learn_alpha
@@ -130,6 +134,11 @@ class FSN(nn.Module):
     def alpha(self, alpha: float) -> None:
         self.set_extra_state(alpha)
         self.reset_parameters()
+
+    @property
+    def quantum(self) -> few_spikes.Alpha:
+        """s, which is what a level is worth. It has a gradient if α is learnt."""
+        return few_spikes.quantum_of(self.steps, self._live_alpha())
 
     def reset_parameters(self) -> None:
         """Forget what α has learnt. It also fills a neuron that was built on the meta device."""
@@ -182,6 +191,7 @@ class FSN(nn.Module):
         options = {
             "learn_alpha=True": self.log_gain is not None,
             f"rule={self.rule!r}": self.rule != "conjoint",
+            f"half_width={self.half_width:.4g}": self.half_width != few_spikes.BP_HALF_WIDTH,
             "inplace=True": self.inplace,
             "output=True": self.output,
         }
@@ -205,12 +215,19 @@ class FSN(nn.Module):
             arguments = (u, self._steps, self._live_alpha())
             if self.remembers:
                 raise InputError("a neuron with memory cannot be traced alone; put it in a module")
-            return u.tracer.create_proxy("call_function", _VALUE_OF_RULE[self.rule], arguments, {})
+            if self.rule == "bp":
+                return u.tracer.create_proxy(
+                    "call_function", few_spikes.bp_value, arguments, {"half_width": self.half_width}
+                )
+            return u.tracer.create_proxy("call_function", fused.conjoint_value, arguments, {})
         output = u.tracer.create_proxy("call_module", name, (u,), {})
         return output[0] if self.returns_mem else output
 
     def _value_of(self, u: Tensor, steps: int, alpha: few_spikes.Alpha) -> Tensor:
-        return _VALUE_OF_RULE[self.rule](u, steps, alpha)  # export puts its own node here
+        """Export puts its own node here."""
+        if self.rule == "bp":
+            return few_spikes.bp_value(u, steps, alpha, self.half_width)
+        return fused.conjoint_value(u, steps, alpha)
 
     def _live_alpha(self) -> few_spikes.Alpha:
         gain = self.log_gain

@@ -75,11 +75,6 @@ class Remembering(FSN):
             )
         return (2**self.steps - 1) // self.merge_steps
 
-    @property
-    def quantum(self) -> Setting:
-        """What a level is worth."""
-        return few_spikes.quantum_of(self.steps, self._live_alpha())
-
     def settings(self, step: Tensor) -> tuple[Dynamics, Setting]:
         """The dynamics that run, which a readout changes, and the factor on the sum of updates."""
         dynamics = self.dynamics(step)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from crest_plugin.backbones.neurons import named_neurons
+from crest_plugin.backbones.neurons import OPTIONS, named_neurons
 from crest_plugin.checks import called, one_of
 from crest_plugin.errors import InputError
 from crest_plugin.nn.fsn import FSN
@@ -76,20 +76,24 @@ def create_model(name: str, **options: Any) -> nn.Module:
     Keyword Args:
         num_classes: The number of scores, by default 2.
         in_channels: The channels of the input, by default 3.
-        neuron: ``"fsn"``, ``"fsn-bp"``, ``"relu"``, or SpikingJelly's ``"lif"`` or ``"ilif"``.
+        neuron: ``"fsn"``, ``"fsn-bp"``, ``"relu"``, SpikingJelly's ``"lif"``, ``"plif"`` or
+            ``"ilif"``, or snnTorch's ``"leaky"``.
         steps: K of the few-spikes neurons, T of the LIF network, or the most spikes of an I-LIF.
+        input_steps: K of the few-spikes code of the input, or 0 for none. By default ``steps`` in
+            a few-spikes network, and 0 in others.
+        alpha: α of a few-spikes neuron. FSN-BP also has its surrogate's ``half_width``.
+        threshold: Of a host's neuron. All but I-LIF also have the time constant ``tau``.
         learn_alpha: Learn each hidden FSN's α.
         frame_per_step: For LIF, cut the input's channels into T frames and show one a step.
-        decay: Above 0, a classifier's neurons remember, and it takes ``[B, T, C, H, W]``. Decays
-            are learnt: an FSN's by channel, from a spread up to this one, and a LIF's by layer.
+        decay: Above 0, a classifier's neurons remember, and it takes ``[B, T, C, H, W]``. An FSN
+            learns its decays by channel, from a spread up to this one, and a PLIF by layer.
 
     Example:
         >>> crest.create_model("convnet", num_classes=10, neuron="lif")(torch.rand(8, 3, 34, 34))
     """
-    factory, own = _entry(name).factory, dict(options)
+    factory, own = factory_of(name), dict(options)
     if is_ours(name):
-        names = ("neuron", "steps", "learn_alpha", "frame_per_step", "decay")
-        neurons = named_neurons(**{key: own.pop(key) for key in names if key in own})
+        neurons = named_neurons(**{key: own.pop(key) for key in OPTIONS if key in own})
         if neurons.reads_sequences and task_of(name) != "classification":
             raise InputError(f"only classifiers take a decay, and {name} is none; omit it")
         own = {"neurons": neurons, "num_classes": 2, "in_channels": 3, **own}
@@ -118,9 +122,14 @@ def is_registered(name: Any) -> bool:
 
 def options_taken(factory: Factory | str, options: dict[str, Any]) -> dict[str, Any]:
     """Those of ``options`` that a factory, or the one of that name, has arguments for."""
-    factory = _entry(factory).factory if isinstance(factory, str) else factory
+    factory = factory_of(factory) if isinstance(factory, str) else factory
     parameters = inspect.signature(factory).parameters
     return {key: option for key, option in options.items() if key in parameters}
+
+
+def factory_of(name: str) -> Factory:
+    """The function that makes the network of this name."""
+    return _entry(name).factory
 
 
 def task_of(name: Any) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from crest_plugin.files import atomic_path, growing_array
+from crest_plugin.text_table import in_spreadsheet
 
 TABLES = (".npy", ".csv", ".json")
 _ROWS_AT_ONCE = 2**16
@@ -34,8 +35,7 @@ def row_file(path: Path, dtype: np.dtype, classes: Sequence[str]) -> Iterator[Wr
 
 
 def _as_csv(file: Any, names: list[str], classes: Sequence[str]) -> Iterator[Writer]:
-    # A spreadsheet would run a name that starts like a formula.
-    texts = [f"'{name}" if name.lstrip().startswith(tuple("=+-@")) else name for name in classes]
+    texts = list(map(in_spreadsheet, classes))
     writer = csv.writer(file)
     writer.writerow(names)
     yield lambda rows: writer.writerows(_plain(rows, texts))

@@ -57,6 +57,7 @@ class Task:
         name: As model files and ``fit(task=...)`` name it.
         networks: ``create_model``'s, by name.
         settings: Of the recipe's keys that only some tasks use, those that this one does.
+        main_score: The score that a comparison tunes and ranks by. Higher is better.
         score_options: Which of ``evaluate``'s ``protocol`` and ``draw`` it has.
         output_rank: The number of axes in one sample's output.
         keeps_pixel_scale: On another sensor, a resized frame grows with it.
@@ -67,6 +68,7 @@ class Task:
     name: ClassVar[str]
     networks: ClassVar[Mapping[str, Callable[..., nn.Module]]] = {}
     settings: ClassVar[tuple[str, ...]] = ("mestor",)
+    main_score: ClassVar[str] = "accuracy"
     score_options: ClassVar[tuple[str, ...]] = ()
     output_rank: ClassVar[int] = 1
     keeps_pixel_scale: ClassVar[bool] = False

@@ -10,6 +10,10 @@ from crest_plugin.errors import InputError
 from crest_plugin.models.trained import History as History
 
 
+class DivergenceError(InputError):
+    """Training has left the finite numbers."""
+
+
 class Historian(Callback):
     """Adds a row to ``history`` each epoch. Checkpoints keep the rows.
 
@@ -40,7 +44,7 @@ class Historian(Callback):
         weights = training.parameters() if epoch == trainer.max_epochs else ()
         learnt = (weight for weight in weights if weight.requires_grad)
         if not (math.isfinite(loss) and all(weight.isfinite().all() for weight in learnt)):
-            raise InputError(
+            raise DivergenceError(
                 f"the loss or a weight is not finite in epoch {epoch}; lower learning_rate"
             )
         scores = {"loss": loss, **training.validation_scores()}

@@ -46,8 +46,8 @@ class Folder(NamedTuple):
             return None
 
 
-def checked(dataset: AnyDataset) -> AnyDataset:
-    """The data set, which must have a length, an index and a sample."""
+def with_samples(dataset: AnyDataset) -> AnyDataset:
+    """The data set, which must have a length, an index and a sample. None is read."""
     if isinstance(dataset, data.DataLoader):
         raise InputError("give the data set itself, loader.dataset, rather than its DataLoader")
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
@@ -57,7 +57,12 @@ def checked(dataset: AnyDataset) -> AnyDataset:
         )
     if not len(dataset):
         raise InputError("the data set has no samples")
-    events, _ = sample_of(dataset, 0)
+    return dataset
+
+
+def checked(dataset: AnyDataset) -> AnyDataset:
+    """The data set, whose first sample must also be of use."""
+    events, _ = sample_of(with_samples(dataset), 0)
     if events.ndim == 2 and events.shape[1] in (3, 4):
         raise InputError(
             f"a sample of {list(events.shape)} looks like events without names for its columns; "

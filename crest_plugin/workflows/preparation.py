@@ -75,7 +75,7 @@ class Preparation:
         seen = source.origin.digests if isinstance(source, TrainedModel) else ()
         digests = tuple(dict.fromkeys([*seen, *data.digests_of(dataset)]))
         model.origin = replace(self.origin, fingerprint=dataset.fingerprint(), digests=digests)
-        training, validation = self._subsets(model)
+        training, validation = self.subsets(model)
         objective = task.objective(model, training, recipe, _with_study(transform, model))
         scoring = task.validation(model, validation, recipe) if validation else None
         output = partial(task.output, model)
@@ -83,13 +83,16 @@ class Preparation:
             model.network, objective, scoring, output, recipe, hardware.processes
         )
 
+    def folder(self, root: Path) -> data.Folder:
+        """A data set's folder, to be read as the recipe says."""
+        defaults = {"sensor_size": (self.recipe.mestor or self.recipe.features).get("sensor_size")}
+        return data.Folder(root, defaults | (_FORMAT_1_READING if self.is_format_1 else {}))
+
     def _splits_in(
         self, root: Path, validation: data.Source | None
     ) -> tuple[AnyDataset, data.Source | None]:
         """The folder's training split, and its validation split unless there is ``validation``."""
-        task, recipe = self.task, self.recipe
-        defaults = {"sensor_size": (recipe.mestor or recipe.features).get("sensor_size")}
-        folder = data.Folder(root, defaults | (_FORMAT_1_READING if self.is_format_1 else {}))
+        task, recipe, folder = self.task, self.recipe, self.folder(root)
         dataset = folder.split("train", task, self.origin)
         if validation is None:
             validation = folder.validation(task, self.origin)
@@ -99,7 +102,8 @@ class Preparation:
             self.origin = replace(self.origin, options={"filter_labels": False} | recipe.data)
         return dataset, validation
 
-    def _subsets(self, model: TrainedModel) -> tuple[Subset, Subset | None]:
+    def subsets(self, model: TrainedModel) -> tuple[Subset, Subset | None]:
+        """What the model trains on, and what it is validated on."""
         task, recipe, dataset, other = self.task, self.recipe, self.dataset, None
         if self.validation is not None:
             read = as_the_model_reads(data.checked(self.validation), model.transform)

@@ -32,7 +32,7 @@ RECIPE = "epochs = 3\nbatch_size = 8\nlearning_rate = 0.02\n"
 @pytest.fixture(autouse=True)
 def _tables_are_restored(monkeypatch):
     monkeypatch.setattr(networks, "_REGISTERED", {})
-    monkeypatch.setattr(datasets, "_REGISTERED", {})
+    monkeypatch.setattr(datasets, "REGISTERED", {})
     monkeypatch.syspath_prepend(".")  # which has the path restored too
     yield
     table.TASKS.pop("regression", None)

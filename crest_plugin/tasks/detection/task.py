@@ -42,6 +42,7 @@ class Detection(Task):
         *("mestor", "loss", "validation_samples", "recall_weight", *settings_of(BoxAugmentation)),
         *("augment.drop", "augment.noise", "augment.swap_polarity"),  # those that move no box
     )
+    main_score = "map"
     score_options = ("protocol",)
     output_rank = 3
     keeps_pixel_scale = True

@@ -44,6 +44,7 @@ class Segmentation(Task):
         "perceptron": partial(segmenter, Perceptron),
     }
     settings = ("features", "loss", "validation_samples", *settings_of(LabelledAugmentation))
+    main_score = "iou"
     output_rank = 3
     keeps_pixel_scale = True
     row_dtype = prediction.LABELLED_DTYPE

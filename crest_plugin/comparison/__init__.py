@@ -1,0 +1,1 @@
+"""``crest.compare``: neurons side by side, on equal terms."""

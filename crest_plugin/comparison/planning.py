@@ -1,0 +1,149 @@
+"""From the arguments of ``compare`` to its plan. What can be refused is refused here."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from crest_plugin.backbones.neurons import OPTIONS
+from crest_plugin.comparison.own_networks import Build, OwnNetwork
+from crest_plugin.comparison.plan import Plan, Run, digest
+from crest_plugin.comparison.sides import Side
+from crest_plugin.comparison.splits import splits_of
+from crest_plugin.datasets.events import EventDataset
+from crest_plugin.errors import InputError
+from crest_plugin.models.preprocessing import Transform
+from crest_plugin.models.trained import TrainedModel
+from crest_plugin.storage.transforms import described
+from crest_plugin.tasks import networks
+from crest_plugin.tasks.segmentation.logits import works_on_rows
+from crest_plugin.training.recipe import Recipe
+from crest_plugin.workflows import data
+from crest_plugin.workflows.preparation import Preparation
+from crest_plugin.workflows.recipes import recipe_for
+from crest_plugin.workflows.scored_samples import samples_to_score
+
+Network = str | Mapping[str, Any] | Build | None
+
+
+def recipe_and_function(
+    model: Network, source: Recipe | str | PathLike[str] | None, settings: Mapping[str, Any]
+) -> tuple[Recipe, Build | None]:
+    """The recipe with any named network in it, and the function if the network is one."""
+    if isinstance(model, nn.Module) or not (
+        isinstance(model, str | Mapping | None) or callable(model)
+    ):
+        raise InputError(
+            f"each side needs a network of its own, so the model cannot be a {type(model).__name__}"
+            "; give a name, or a function such as lambda neuron: nn.Sequential(layer, neuron())"
+        )
+    if model is None or callable(model):
+        return recipe_for(source, None, settings), model
+    table = {"name": model} if isinstance(model, str) else model
+    return recipe_for(source, table.get("name"), {**settings, "model": table}), None
+
+
+def planned(
+    recipe: Recipe,
+    build: Build | None,
+    steps: int | None,
+    sides: Sequence[Side],
+    sources: tuple[data.Source, data.Source | None, data.Source | None],
+    transform: Transform | None,
+    classes: Sequence[str] | None,
+    accelerator: str,
+    folder: Path,
+) -> Plan:
+    """``sources`` are the training, validation and test data."""
+    options = {key: option for key, option in recipe.model.items() if key in OPTIONS}
+    if steps is not None:
+        options["steps"] = steps
+    table = {key: option for key, option in recipe.model.items() if key not in OPTIONS}
+    settings: dict[str, Any] = recipe.model_dump(exclude_unset=True) | {"model": table}
+    if build or not networks.is_ours(table.get("name")):
+        if "model" in recipe.model_fields_set:
+            settings["task"] = recipe.task or networks.task_of(table.get("name"))
+        del settings["model"]
+    is_own = "model" not in settings
+    preparation = Preparation(
+        nn.Identity() if is_own else None, Recipe(**settings), *sources[:2], False
+    )
+    if is_own and not build:
+        build = _registered(table, len(classes or preparation.dataset.classes))
+    splits = splits_of(preparation, *sources)
+    if splits.is_held_out:
+        settings["data"] = {}  # it is open now
+    own = OwnNetwork(build) if build else None
+    plan = Plan(Recipe(**settings), options, own, splits, transform, classes, accelerator, folder)
+    plan = _studied(plan)
+    for side in sides:
+        plan.recipe_of(Run(side, plan.first_choice(side)))
+    return plan
+
+
+def contents_of(dataset: EventDataset) -> str:
+    """A digest of a data set's labels and recordings."""
+    return digest([dataset.fingerprint(), data.digests_of(dataset)])
+
+
+def _registered(table: Mapping[str, Any], classes: int) -> Build:
+    """A network that users added by name, as a function of the neuron factory."""
+    factory = networks.factory_of(name := table["name"])
+    if not networks.options_taken(factory, {"neuron": None}):
+        raise InputError(f"{name} has no argument called neuron, for the factory of each side's")
+    options = networks.options_taken(factory, {"num_classes": classes})
+    options |= {key: option for key, option in table.items() if key != "name"}
+    return partial(_made, factory, name, options)
+
+
+def _made(factory: networks.Factory, name: str, options: dict[str, Any], neuron: Any) -> nn.Module:
+    return networks.made_by(factory, name, options | {"neuron": neuron})
+
+
+def _studied(plan: Plan) -> Plan:
+    """The plan with what one model shows. Only LIF shows how a user's network deals with time."""
+    side = Side("", "lif" if plan.own else "fsn")
+    preparation, model = plan.prepared(Run(side, plan.first_choice(side)))
+    _, validation = preparation.subsets(model)
+    if not validation:
+        raise InputError("a comparison chooses on validation data; set validation_share above 0")
+    plan = replace(plan, task=model.task, test_samples=_test_samples(plan.splits.test, model))
+    identity = {
+        "data": digest([contents_of(preparation.dataset), contents_of(validation.dataset)]),
+        "transform": digest([described(plan.transform), described(model.transform)]),
+        "network": digest(_description(model) if plan.own else plan.recipe.model),
+    }
+    if not plan.own:
+        has_time = model.task == "classification" and len(model.frame_shape or ()) == 4
+        return replace(plan, identity=identity, reads_sequences=has_time)
+    if works_on_rows(model):  # its neurons get one step, unless it has a loop of its own
+        return replace(plan, identity=identity)
+    frame = torch.rand(
+        model.frame_shape or model.preprocessing(preparation.dataset.events(0)).shape
+    )
+    own = plan.own.studied(model, torch.stack([frame, 2 * frame]))
+    return replace(plan, identity=identity, own=own, reads_sequences=not model.feeding.repeats)
+
+
+def _test_samples(test: data.Source, model: TrainedModel) -> int:
+    """Their number. A data set is not read yet, and a folder only to refuse training recordings."""
+    if isinstance(test, str | PathLike):
+        return len(samples_to_score(model, test, "test", {})[1].rows)
+    return len(data.with_samples(test))
+
+
+def _description(model: TrainedModel) -> list[str]:
+    """The layers and their code, so that a network that was edited is trained anew."""
+    texts = [str(module.extra_repr()) for module in model.network.modules()]
+    for kind in dict.fromkeys(type(module) for module in model.network.modules()):
+        texts.append(kind.__qualname__)
+        with suppress(OSError, TypeError):  # typed at a prompt
+            texts.append(inspect.getsource(kind.forward))
+    return texts
