@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from crest_plugin.backbones.neurons import Neurons, UnrolledFSN, UnrolledLIF, named_neurons
 from crest_plugin.errors import InputError
-from crest_plugin.inspection.hosts import has_memory
+from crest_plugin.inspection.hosts import has_memory, lineage
 from crest_plugin.inspection.inputs import evaluating
-from crest_plugin.models.feeding import Feeding, resets_of
-from crest_plugin.models.trained import TrainedModel
+from crest_plugin.models.feeding import Feeding, reset_of
 
 Build = Callable[[Callable[..., nn.Module]], nn.Module]
 
@@ -72,30 +71,30 @@ class OwnNetwork:
         steps = neurons.time_steps if self.feeding.repeats else None
         return StackedSteps(network, steps, self.feeding.flat, self.first is not None)
 
-    def recipe_changes(self, neurons: Neurons, time_steps: int | None) -> dict[str, Any]:
-        """How ``fit`` is to feed ``made(neurons)``. ``time_steps`` is the user's own, if any."""
+    def recipe_changes(self, neurons: Neurons, steps: int, fixed: int | None) -> dict[str, Any]:
+        """How ``fit`` is to feed ``made(neurons)``. ``fixed`` is the recipe's ``time_steps``."""
         if not self.feeding:
             return {}
         if self.stacks_steps:
-            return {"layout": "batch", "time_steps": None}
-        if self.feeding.repeats and not time_steps:
-            time_steps = self.feeding.repeats if self.has_own_state else neurons.time_steps
-        return {"layout": self.feeding.layout, "time_steps": time_steps}
+            if fixed:
+                raise InputError("time_steps is for networks with a loop of their own; set steps")
+            return {"layout": "batch"}
+        if self.feeding.repeats and not fixed:
+            fixed = steps if self.has_own_state else neurons.time_steps
+        return {"layout": self.feeding.layout, "time_steps": fixed}
 
-    def studied(self, model: TrainedModel, frames: Tensor) -> "OwnNetwork":
-        """With what ``model``, which ``fit`` has made of it with LIF, shows on ``frames``."""
+    def studied(self, model: nn.Module, feeding: Feeding, frames: Tensor) -> "OwnNetwork":
+        """With what ``model``, made with LIF and fed as ``fit`` would, shows on ``frames``."""
         neurons = [module for module in model.modules() if _NUMBER in vars(module)]
         order: list[int] = []
         for neuron in neurons:
             neuron.register_forward_pre_hook(lambda called, _: order.append(vars(called)[_NUMBER]))
         with evaluating(model), torch.no_grad():
-            model.outputs(frames)
-        others = [m for m in model.modules() if has_memory(m) and m not in neurons]
-        has_own_state = bool(others) or len(resets_of(model)) > len(neurons)
-        has_readout = model.feeding.counted_steps and not others and len(set(order)) > 1
-        found = OwnNetwork(self.build, model.feeding, has_own_state)
-        found = replace(found, readout=order[-1] if has_readout else None)
-        if order and found.stacks_steps and model.feeding.repeats:
+            feeding(model, frames)
+        has_own_state = any(_remembers(m) for m in model.modules() if m not in neurons)
+        has_readout = feeding.counted_steps and not has_own_state and len(set(order)) > 1
+        found = OwnNetwork(self.build, feeding, has_own_state, order[-1] if has_readout else None)
+        if order and found.stacks_steps and feeding.repeats:
             sharing = replace(found, first=order[0])
             return sharing if sharing._runs_as(found, frames) else found
         return found
@@ -125,6 +124,12 @@ class OwnNetwork:
                 return False
         expected, found = outputs
         return expected.shape == found.shape and torch.allclose(expected, found, atol=1e-5)
+
+
+def _remembers(module: nn.Module) -> bool:
+    """SpikingJelly's dropout keeps only its mask, which changes no answer."""
+    is_dropout = "spikingjelly.Dropout" in lineage(module)
+    return has_memory(module) or (reset_of(module) is not None and not is_dropout)
 
 
 class StackedSteps(nn.Module):

@@ -115,7 +115,9 @@ class Plan:
         if run.side.neuron == "relu":  # which has no spikes to penalise
             changes["accumulate_penalty"] = 0.0
         if self.own:
-            fed = self.own.recipe_changes(named_neurons(**options), recipe.time_steps)
+            fed = self.own.recipe_changes(
+                named_neurons(**options), options["steps"], recipe.time_steps
+            )
             return recipe_for(recipe, None, changes | fed)
         return recipe_for(recipe, None, {**changes, "model": options})
 

@@ -19,11 +19,12 @@ from crest_plugin.comparison.sides import Side
 from crest_plugin.comparison.splits import splits_of
 from crest_plugin.datasets.events import EventDataset
 from crest_plugin.errors import InputError
+from crest_plugin.models.feeding import Feeding
 from crest_plugin.models.preprocessing import Transform
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.storage.transforms import described
 from crest_plugin.tasks import networks
-from crest_plugin.tasks.segmentation.logits import works_on_rows
+from crest_plugin.tasks.segmentation.features import EventFeatures
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.workflows import data
 from crest_plugin.workflows.preparation import Preparation
@@ -123,13 +124,14 @@ def _studied(plan: Plan) -> Plan:
     if not plan.own:
         has_time = model.task == "classification" and len(model.frame_shape or ()) == 4
         return replace(plan, identity=identity, reads_sequences=has_time)
-    if works_on_rows(model):  # its neurons get one step, unless it has a loop of its own
-        return replace(plan, identity=identity)
-    frame = torch.rand(
-        model.frame_shape or model.preprocessing(preparation.dataset.events(0)).shape
-    )
-    own = plan.own.studied(model, torch.stack([frame, 2 * frame]))
-    return replace(plan, identity=identity, own=own, reads_sequences=not model.feeding.repeats)
+    feeding, shape = model.feeding, model.frame_shape
+    if isinstance(model.transform, EventFeatures):
+        if model.prediction["takes_coordinates"]:  # so only a loop of its own can repeat the rows
+            return replace(plan, identity=identity)
+        feeding, shape = Feeding("steps", repeats=1, resets=True), (model.transform.n_channels,)
+    frame = torch.rand(shape or model.preprocessing(preparation.dataset.events(0)).shape)
+    own = plan.own.studied(model.network, feeding, torch.stack([frame, 2 * frame]))
+    return replace(plan, identity=identity, own=own, reads_sequences=not feeding.repeats)
 
 
 def _test_samples(test: data.Source, model: TrainedModel) -> int:

@@ -68,4 +68,8 @@ def _side(label: str, entry: str | Mapping[str, Any]) -> Side:
             raise InputError(f"{label} sets {key}, which all sides share; give it to compare")
     if "neuron" in changes.get("model", {}):
         raise InputError(f'{label} names its neuron in "model"; write "neuron" beside that table')
-    return Side(label, kind, changes)
+    side = Side(label, kind, changes)
+    for key in changes.get("model", {}):
+        if key not in side.own_settings and any(key in own for own in SETTINGS.values()):
+            raise InputError(f"{label} is {kind}, which has no {key}; omit it")
+    return side

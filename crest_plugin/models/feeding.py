@@ -100,12 +100,13 @@ def channels_last(network: nn.Module) -> Iterator[None]:
 
 def resets_of(network: nn.Module) -> list[Callable[[], object]]:
     """Each module's method for returning to rest."""
-    methods = []
-    for module in network.modules():
-        names = [name for name in _RESETS if callable(getattr(type(module), name, None))]
-        if names:
-            methods.append(getattr(module, names[0]))
-    return methods
+    return [reset for module in network.modules() if (reset := reset_of(module))]
+
+
+def reset_of(module: nn.Module) -> Callable[[], object] | None:
+    """This module's own method for returning to rest, if it has one."""
+    names = [name for name in _RESETS if callable(getattr(type(module), name, None))]
+    return getattr(module, names[0]) if names else None
 
 
 def _scores_in(output: Any) -> Tensor:

@@ -163,6 +163,13 @@ class TrainedModel(nn.Module):
     def named_modules(self, *args: Any, **options: Any) -> Any:
         return self.network.named_modules(*args, **options)
 
+    def get_submodule(self, target: str) -> nn.Module:
+        """The network's, which may have a layer called ``network`` or ``transform`` itself."""
+        return self.network.get_submodule(target)
+
+    def set_submodule(self, *args: Any, **options: Any) -> None:
+        self.network.set_submodule(*args, **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "network" not in vars(self):  # as while it is unpickled
             raise AttributeError(name)

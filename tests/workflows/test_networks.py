@@ -239,3 +239,15 @@ def test_a_network_that_does_not_fit_is_refused_before_training():
     assert "no weights" in refusal(crest.fit, toys.tied().requires_grad_(False), TRAIN, MESTOR)
     wrong = {"transform": toys.to_frame(), "layout": "batch"}
     assert "changes another's" in refusal(crest.fit, toys.Looping(), TRAIN, **wrong)
+
+
+@pytest.mark.parametrize("name", ["network", "transform", "history"])
+def test_a_layer_may_be_called_as_an_attribute_of_the_trained_model_is(name):
+    network = nn.Sequential()
+    network.add_module(name, nn.Sequential(*toys.convnet()[:2], nn.ReLU(), *toys.convnet()[3:]))
+    samples = toys.bars(24)
+    model = crest.fit(network, samples, crest.MESTOR(toys.SIZE), **QUICKLY)
+    assert model.get_buffer(f"{name}.1.running_mean") is network[0][1].running_mean
+    converted = crest.convert(model, torch.rand(4, 3, 8, 12))
+    assert isinstance(converted.network[0][2], crest.FSN)
+    assert crest.evaluate(converted, samples, spiking=True)["spikes"] > 0
