@@ -90,7 +90,7 @@ def print_comparison(comparison: "Comparison") -> None:
     """Print the demo's networks side by side."""
     runs = comparison.runs.values()
     rows = [["Simulated test events, on real spikes", *comparison.runs]]
-    for key in ("accuracy", "firing_rate", "energy_mj"):
+    for key in ("accuracy", "firing_rate", "energy_mj", "first_layer_mj"):
         label, form = _SCORES[key]
         rows.append([label, *(form.format(run.scores[key]) for run in runs)])
     rows.append(["Training time", *(f"{run.model.history[-1]['seconds']:.1f} s" for run in runs)])

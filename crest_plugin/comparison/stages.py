@@ -71,10 +71,10 @@ class Stages:
         jobs = [
             job._replace(run=job.run._replace(compiled=True))
             for job in jobs
-            if self.plan.recipe.compile or self._training_seconds(job.run) > _WORTH_COMPILING
+            if self._tries_compiling(job.run)
         ]
         if jobs:
-            self.progress.say("Trying torch.compile on the sides whose runs are long.")
+            self.progress.say("Trying torch.compile.")
         for job, figures in zip(jobs, self._figures(jobs), strict=True):
             outcome = self.outcomes[job.run.side.label]
             outcome.has_tried_compiling = True
@@ -84,6 +84,12 @@ class Stages:
                 outcome.compiled = figures
         if any(outcome.compiled for outcome in outcomes):
             self._forecast("With that, they will take")
+
+    def _tries_compiling(self, run: Run) -> bool:
+        """Where runs are long, unless the recipe says."""
+        if "compile" in self.plan.recipe.model_fields_set:
+            return self.plan.recipe.compile
+        return self._training_seconds(run) > _WORTH_COMPILING
 
     def _forecast(self, words: str) -> None:
         seconds = 0.0

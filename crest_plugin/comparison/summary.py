@@ -116,7 +116,7 @@ def _caveats(stages: Stages, results: dict[str, dict[str, Any]]) -> list[str]:
         notes.append("THE TEST SAMPLES WERE ALSO GIVEN FOR TRAINING, so these scores are no test.")
     if not all(outcome.has_tried_compiling for outcome in stages.outcomes.values()):
         notes.append(
-            "Runs under a minute were not compiled, which speeds up LIF; compile=true tries it."
+            "Not every side tried torch.compile, which speeds up LIF; compile=true makes them."
         )
     if stages.seeds == 1:
         notes.append("One seed does not show how runs vary, so no side can be called better.")

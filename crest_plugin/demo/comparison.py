@@ -33,14 +33,14 @@ class Comparison:
 
 
 def compare(samples: int, epochs: int) -> Comparison:
-    """Train both on the same simulated samples, with the same seed and schedule."""
+    """Train both on the same simulated samples, with the same seed, schedule and input coding."""
     test_set = MovingShapes(samples // 4, "test")
     training, test = _simulated(MovingShapes(samples)), _simulated(test_set)
     FSN()(torch.zeros(2**20))  # compiles the kernels on the first ever run, before the clock starts
     runs = {}
     for name, neuron in {FSN_RUN: "fsn", LIF_RUN: "lif"}.items():
         model = fit(
-            {"name": "convnet", "neuron": neuron, "widths": [16, 32, 32, 64]},
+            {"name": "convnet", "neuron": neuron, "widths": [16, 32, 32, 64], "input_steps": 5},
             training,
             MESTOR(test_set.sensor_size, n_time_bins=3),
             classes=test_set.classes,

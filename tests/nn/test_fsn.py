@@ -96,16 +96,18 @@ def test_nan_stays_nan_and_infinity_saturates(dtype, options, device):
     assert neuron.spikes(u)[:, 0].isnan().all()
 
 
-def test_bp_rule_follows_equations_4_and_5():
+@pytest.mark.parametrize("options", [{}, {"half_width": 1.5}])
+def test_bp_rule_follows_equations_4_and_5(options):
+    beta = options.get("half_width", 0.5)
     u = torch.linspace(-1, 4, 333, dtype=torch.float64)
     expected = []
     for potential in u.tolist():
         slope = 0.0
         for threshold in (3 / 2**t for t in range(1, 6)):
-            slope += threshold * (abs(potential - threshold) <= 0.5)
+            slope += threshold / (2 * beta) * (abs(potential - threshold) <= beta)
             potential -= threshold * (potential >= threshold)
         expected.append(slope)
-    value, gradient = value_and_gradient(crest.FSN(rule="bp"), u)
+    value, gradient = value_and_gradient(crest.FSN(rule="bp", **options), u)
     assert torch.equal(value, crest.FSN()(u))
     assert gradient.tolist() == pytest.approx(expected)
 
