@@ -154,9 +154,9 @@ def compare(
     from crest_plugin.readers.hints import Hints
 
     hints = Hints(columns, time_unit, group, orientation)
-    settings = own_code.recipe_with(recipe, overrides, architecture, dataset, hints)
-    usual = "fsn-memory,lif" if settings.model.get("decay") else "fsn,lif"
     with redirect_stdout(sys.stderr):  # what users' own code prints would spoil the JSON
+        settings = own_code.recipe_with(recipe, overrides, architecture, dataset, hints)
+        usual = "fsn-memory,lif" if settings.model.get("decay") else "fsn,lif"
         comparison = run(
             None,
             data,
