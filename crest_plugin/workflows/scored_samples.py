@@ -1,7 +1,7 @@
 """The samples that a model is scored on, and whether it has met them in training."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -92,5 +92,10 @@ def _was_trained_on(model: TrainedModel, dataset: EventDataset) -> bool:
     origin = model.origin
     if not origin.digests:  # as in format 1. Without files, a fingerprint tells only the labels.
         return bool(dataset.data) and origin.fingerprint == dataset.fingerprint()
-    seen, own = set(origin.digests), set(data.digests_of(dataset))
-    return len(own & seen) > _CHANCE_OVERLAP * len(own)
+    return is_among(dataset, origin.digests)
+
+
+def is_among(dataset: EventDataset, digests: Iterable[str]) -> bool:
+    """Whether more of its recordings have one of these digests than chance explains."""
+    own = set(data.digests_of(dataset))
+    return len(own.intersection(digests)) > _CHANCE_OVERLAP * len(own)
