@@ -1,8 +1,10 @@
 """A user's network with each side's neuron in it, run in the fastest way that it allows."""
 
+import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain
 from typing import Any
 
 import torch
@@ -16,7 +18,7 @@ from crest_plugin.models.feeding import Feeding, reset_of
 
 Build = Callable[[Callable[..., nn.Module]], nn.Module]
 
-_NUMBER = "crest_number"  # the attribute that counts the factory's neurons; it survives a copy
+_MARK = "is_from_factory"  # an attribute of the factory's neurons, which survives a copy
 _TRIED_STEPS = 2
 
 
@@ -28,16 +30,16 @@ class OwnNetwork:
         build: That function.
         feeding: How the module takes frames.
         has_own_state: It remembers in other layers than the factory's neurons.
-        readout: The number of the neuron whose spikes are the output. Every side leaves it out,
+        readout: The name of the neuron whose spikes are the output. Every side leaves it out,
             since scores that a neuron clips would handicap some sides more than others.
-        first: The number of the neuron before which a still frame need run only once.
+        first: The name of the neuron before which a still frame need run only once.
     """
 
     build: Build
     feeding: Feeding | None = None
     has_own_state: bool = False
-    readout: int | None = None
-    first: int | None = None
+    readout: str | None = None
+    first: str | None = None
 
     @property
     def stacks_steps(self) -> bool:
@@ -46,7 +48,6 @@ class OwnNetwork:
 
     def made(self, neurons: Neurons) -> nn.Module:
         """The module with these neurons."""
-        numbers = count()
 
         def neuron(*args: Any, step_mode: str = "s", **others: Any) -> nn.Module:
             if args or others:
@@ -54,22 +55,43 @@ class OwnNetwork:
                     f"the neuron factory takes only step_mode, not {[*others, *args][0]!r}; the "
                     "comparison tunes each neuron's settings"
                 )
-            made = self._neuron(neurons, number := next(numbers), step_mode)
-            vars(made)[_NUMBER] = number
+            made = neurons.hidden()
+            if isinstance(made, UnrolledFSN | UnrolledLIF) and not self.stacks_steps:
+                made.node.step_mode = step_mode
+                made = made.node
+            vars(made)[_MARK] = True
             return made
 
-        network = self.build(neuron)
+        network = _built(self.build, neuron)
         if not isinstance(network, nn.Module):
             raise InputError(f"the model's function gave a {type(network).__name__}, not a module")
-        if not any(_NUMBER in vars(module) for module in network.modules()):
+        if not any(_MARK in vars(module) for module in network.modules()):
             raise InputError(
                 "the network holds no neuron of the factory, so all sides would be the same; call "
                 "the function's argument for each neuron, as in nn.Sequential(layer, neuron())"
             )
+        if self.readout:
+            _replace(network, self.readout, nn.Identity())
+        if self.first and neurons.time_steps > 1:
+            layers = _Repeat(neurons.time_steps), network.get_submodule(self.first)
+            _replace(network, self.first, nn.Sequential(*layers))
         if not (self.feeding and self.stacks_steps):
             return network
         steps = neurons.time_steps if self.feeding.repeats else None
         return StackedSteps(network, steps, self.feeding.flat, self.first is not None)
+
+    def refuse_lasting_layers(self) -> None:
+        """Raise if two networks share weights, which one run would go on training after another."""
+        networks = [self.made(named_neurons("lif")) for _ in range(2)]
+        first, second = (
+            {id(own): name for name, own in chain(made.named_parameters(), made.named_buffers())}
+            for made in networks
+        )
+        if lasting := [name for place, name in first.items() if place in second]:
+            raise InputError(
+                f"all runs would train the same {lasting[0]}, since it was made outside the "
+                "model's function; make it in there, or use copy.deepcopy of its layer"
+            )
 
     def recipe_changes(self, neurons: Neurons, steps: int, fixed: int | None) -> dict[str, Any]:
         """How ``fit`` is to feed ``made(neurons)``. ``fixed`` is the recipe's ``time_steps``."""
@@ -85,12 +107,18 @@ class OwnNetwork:
 
     def studied(self, model: nn.Module, feeding: Feeding, frames: Tensor) -> "OwnNetwork":
         """With what ``model``, made with LIF and fed as ``fit`` would, shows on ``frames``."""
-        neurons = [module for module in model.modules() if _NUMBER in vars(module)]
-        order: list[int] = []
-        for neuron in neurons:
-            neuron.register_forward_pre_hook(lambda called, _: order.append(vars(called)[_NUMBER]))
+        neurons = {module: name for name, module in model.named_modules() if _MARK in vars(module)}
+        calls: list[nn.Module] = []
+        for module in model.modules():
+            has_weights = bool(list(module.parameters(recurse=False)))
+            if module in neurons or (
+                has_weights and not isinstance(module, torch.jit.ScriptModule)
+            ):
+                module.register_forward_pre_hook(lambda called, _: calls.append(called))
         with evaluating(model), torch.no_grad():
             feeding(model, frames)
+        _refuse_shared(neurons, calls)
+        order = [neurons[module] for module in calls if module in neurons]
         has_own_state = any(_remembers(m) for m in model.modules() if m not in neurons)
         has_readout = feeding.counted_steps and not has_own_state and len(set(order)) > 1
         found = OwnNetwork(self.build, feeding, has_own_state, order[-1] if has_readout else None)
@@ -98,18 +126,6 @@ class OwnNetwork:
             sharing = replace(found, first=order[0])
             return sharing if sharing._runs_as(found, frames) else found
         return found
-
-    def _neuron(self, neurons: Neurons, number: int, step_mode: str) -> nn.Module:
-        if number == self.readout:
-            return nn.Identity()
-        made = neurons.hidden()
-        if self.stacks_steps:
-            spreads = number == self.first and neurons.time_steps > 1
-            return nn.Sequential(_Repeat(neurons.time_steps), made) if spreads else made
-        if isinstance(made, UnrolledFSN | UnrolledLIF):
-            made.node.step_mode = step_mode
-            return made.node
-        return made
 
     def _runs_as(self, other: "OwnNetwork", frames: Tensor) -> bool:
         """It does not if a shortcut passes the first neuron by, or the network mixes samples."""
@@ -124,6 +140,43 @@ class OwnNetwork:
                 return False
         expected, found = outputs
         return expected.shape == found.shape and torch.allclose(expected, found, atol=1e-5)
+
+
+def _built(build: Any, factory: Callable[..., nn.Module]) -> Any:
+    """The factory goes to the argument called ``neuron``, or else to the first."""
+    signature = inspect.signature(build)
+    named = signature.parameters.get("neuron")
+    by_name = named is not None and named.kind is not named.POSITIONAL_ONLY
+    try:
+        given = signature.bind(neuron=factory) if by_name else signature.bind(factory)
+    except TypeError as error:
+        raise InputError(
+            f"the model's function must take the neuron factory alone ({error}); wrap it, as in "
+            "lambda neuron: Net(neuron, 10)"
+        ) from error
+    return build(*given.args, **given.kwargs)
+
+
+def _replace(network: nn.Module, name: str, new: nn.Module) -> None:
+    """Under each name that the layer has."""
+    old = network.get_submodule(name)
+    for alias, module in list(network.named_modules(remove_duplicate=False)):
+        if module is old:
+            network.set_submodule(alias, new)
+
+
+def _refuse_shared(neurons: dict[nn.Module, str], calls: list[nn.Module]) -> None:
+    """``calls`` are of neurons and of layers with weights. A loop over time repeats both alike."""
+    counts = Counter(calls)
+    most = max((counts[module] for module in counts if module not in neurons), default=0)
+    for neuron, name in neurons.items():
+        places = [place for place, module in enumerate(calls) if module is neuron]
+        between = calls[places[0] : places[-1]] if places else []
+        if len(places) >= 2 * most and any(module not in neurons for module in between):
+            raise InputError(
+                f"the neuron {name} follows several layers, which would share LIF's potentials; "
+                "call neuron() once for each layer"
+            )
 
 
 def _remembers(module: nn.Module) -> bool:

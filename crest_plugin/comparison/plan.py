@@ -13,12 +13,14 @@ from torch import nn
 
 from crest_plugin import __version__
 from crest_plugin.backbones.neurons import LEAKY, OPTIONS, named_neurons
+from crest_plugin.checks import non_negative_number, positive_number, whole_number
 from crest_plugin.comparison.own_networks import OwnNetwork
 from crest_plugin.comparison.sides import Side
 from crest_plugin.comparison.splits import Splits
 from crest_plugin.errors import InputError
 from crest_plugin.models.preprocessing import Transform
 from crest_plugin.models.trained import TrainedModel
+from crest_plugin.nn.few_spikes import MAX_STEPS
 from crest_plugin.training.hardware import Hardware
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.workflows.fit import fit
@@ -52,6 +54,7 @@ class Plan:
         task: Its name.
         test_samples: Their number.
         identity: Digests of the data, the transform and the network.
+        details: Digests of what else decides the runs, though their names do not follow from it.
         folder: Holds a folder for each run.
     """
 
@@ -67,13 +70,19 @@ class Plan:
     task: str = ""
     test_samples: int = 0
     identity: dict[str, str] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
 
     def first_choice(self, side: Side) -> Choice:
         """Where tuning starts: the side's own values, or else the recipe's, or the defaults."""
         given = self._options_of(side)
-        if given.get("decay"):
-            given["tau"] = 1 / (1 - given["decay"])
-        own = {name: float(given.get(name, usual)) for name, usual in side.own_settings.items()}
+        if (decay := non_negative_number("decay", given.get("decay", 0))) >= 1:
+            raise InputError(f"decay is the share that a step keeps, below 1, not {decay}")
+        if decay and "tau" not in side.changes.get("model", {}):
+            given["tau"] = 1 / (1 - decay)
+        own = {
+            name: positive_number(name, given.get(name, usual))
+            for name, usual in side.own_settings.items()
+        }
         return {"learning_rate": self._side_recipe(side).learning_rate, **own}
 
     def steps(self, side: Side) -> int:
@@ -86,9 +95,8 @@ class Plan:
         own = {name: run.choice[name] for name in side.own_settings}
         options: dict[str, Any] = {"neuron": side.neuron, "steps": self.steps(side), **own}
         if not self.own:  # whose function decides what its first layer is fed
-            options["input_steps"] = given.get(
-                "input_steps", self.options.get("steps", _USUAL_STEPS)
-            )
+            shared = whole_number("steps", self.options.get("steps", _USUAL_STEPS))
+            options["input_steps"] = given.get("input_steps", min(shared, MAX_STEPS))
         for flag, owners in (("learn_alpha", ("fsn", "fsn-bp")), ("frame_per_step", LEAKY)):
             if given.get(flag) and side.neuron in owners:
                 options[flag] = given[flag]
@@ -158,8 +166,9 @@ class Plan:
     def _side_recipe(self, side: Side) -> Recipe:
         changes = dict(side.changes)
         table = {key: own for key, own in changes.pop("model", {}).items() if key not in OPTIONS}
-        if table and self.own:
-            raise InputError(f"{side.label} sets model.{min(table)}, which your network lacks")
+        of_ours = {*table, "input_steps", "frame_per_step"} & side.changes.get("model", {}).keys()
+        if of_ours and self.own:
+            raise InputError(f"{side.label} sets model.{min(of_ours)}, which your network lacks")
         return recipe_for(
             self.recipe, table.get("name"), changes | ({"model": table} if table else {})
         )

@@ -9,29 +9,36 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from crest_plugin.backbones.neurons import OPTIONS
+from crest_plugin.comparison import own_code
 from crest_plugin.comparison.own_networks import Build, OwnNetwork
 from crest_plugin.comparison.plan import Plan, Run, digest
 from crest_plugin.comparison.sides import Side
 from crest_plugin.comparison.splits import splits_of
+from crest_plugin.datasets.digests import digests_of_events
 from crest_plugin.datasets.events import EventDataset
+from crest_plugin.datasets.splits import evenly
 from crest_plugin.errors import InputError
 from crest_plugin.models.feeding import Feeding
-from crest_plugin.models.preprocessing import Transform
+from crest_plugin.models.preprocessing import Transform, steps_of
 from crest_plugin.models.trained import TrainedModel
 from crest_plugin.storage.transforms import described
 from crest_plugin.tasks import networks
+from crest_plugin.tasks.classes import class_numbers
 from crest_plugin.tasks.segmentation.features import EventFeatures
 from crest_plugin.training.recipe import Recipe
 from crest_plugin.workflows import data
 from crest_plugin.workflows.preparation import Preparation
 from crest_plugin.workflows.recipes import recipe_for
-from crest_plugin.workflows.scored_samples import samples_to_score
+from crest_plugin.workflows.scored_samples import is_among, samples_to_score
 
 Network = str | Mapping[str, Any] | Build | None
+
+_SAMPLES_READ = 4  # which show how the files are read
 
 
 def recipe_and_function(
@@ -82,6 +89,8 @@ def planned(
     if splits.is_held_out:
         settings["data"] = {}  # it is open now
     own = OwnNetwork(build) if build else None
+    if own:
+        own.refuse_lasting_layers()
     plan = Plan(Recipe(**settings), options, own, splits, transform, classes, accelerator, folder)
     plan = _studied(plan)
     for side in sides:
@@ -92,6 +101,14 @@ def planned(
 def contents_of(dataset: EventDataset) -> str:
     """A digest of a data set's labels and recordings."""
     return digest([dataset.fingerprint(), data.digests_of(dataset)])
+
+
+def validates_on(test: EventDataset, preparation: Preparation, model: TrainedModel) -> bool:
+    """Whether validation data that was given, or has a folder of its own, holds the test's."""
+    if preparation.validation is None:
+        return False
+    _, validation = preparation.subsets(model)
+    return bool(validation and is_among(test, data.digests_of(validation.dataset)))
 
 
 def _registered(table: Mapping[str, Any], classes: int) -> Build:
@@ -111,11 +128,29 @@ def _made(factory: networks.Factory, name: str, options: dict[str, Any], neuron:
 def _studied(plan: Plan) -> Plan:
     """The plan with what one model shows. Only LIF shows how a user's network deals with time."""
     side = Side("", "lif" if plan.own else "fsn")
-    preparation, model = plan.prepared(Run(side, plan.first_choice(side)))
+    try:
+        preparation, model = plan.prepared(Run(side, plan.first_choice(side)))
+    except InputError as error:
+        if plan.own and "takes no batch" in str(error):
+            raise InputError(
+                f"{error}, whose neurons take only currents and give only spikes, as in "
+                "spikes = self.lif(currents)"
+            ) from error
+        if "validation_share=0" in str(error):  # which is no remedy here
+            raise InputError(
+                "the data is too small for training, validation and a test; give each class at "
+                "least three samples"
+            ) from error
+        raise
     _, validation = preparation.subsets(model)
     if not validation:
         raise InputError("a comparison chooses on validation data; set validation_share above 0")
-    plan = replace(plan, task=model.task, test_samples=_test_samples(plan.splits.test, model))
+    plan = replace(
+        plan,
+        task=model.task,
+        test_samples=_test_samples(plan.splits.test, preparation, model),
+        details=_details(plan, preparation, model, validation.dataset),
+    )
     identity = {
         "data": digest([contents_of(preparation.dataset), contents_of(validation.dataset)]),
         "transform": digest([described(plan.transform), described(model.transform)]),
@@ -134,11 +169,36 @@ def _studied(plan: Plan) -> Plan:
     return replace(plan, identity=identity, own=own, reads_sequences=not feeding.repeats)
 
 
-def _test_samples(test: data.Source, model: TrainedModel) -> int:
-    """Their number. A data set is not read yet, and a folder only to refuse training recordings."""
-    if isinstance(test, str | PathLike):
-        return len(samples_to_score(model, test, "test", {})[1].rows)
-    return len(data.with_samples(test))
+def _test_samples(test: data.Source, preparation: Preparation, model: TrainedModel) -> int:
+    """Their number. A data set is not read yet, and a folder only to refuse what is no test."""
+    if not isinstance(test, str | PathLike):
+        return len(data.with_samples(test))
+    _, subset = samples_to_score(model, test, "test", {})
+    if subset.dataset.classes:
+        class_numbers(subset.dataset, model.classes)
+    if validates_on(subset.dataset, preparation, model):
+        raise InputError(
+            f"the validation data holds the test recordings of {test}, so tuning would see them; "
+            "give other validation data, or none with validation_split=false"
+        )
+    return len(subset.rows)
+
+
+def _details(
+    plan: Plan, preparation: Preparation, model: TrainedModel, validation: EventDataset
+) -> dict[str, str]:
+    events = [
+        digests_of_events(map(own.events, evenly(np.arange(len(own)), _SAMPLES_READ).tolist()))
+        for own in (preparation.dataset, validation)
+        if own.is_repeatable
+    ]
+    steps = preparation.own_steps + steps_of(plan.transform)
+    return {
+        "classes": digest(model.classes),
+        "events": digest(events),
+        "transform": digest(own_code.of_steps(steps)),
+        "network": digest(plan.own and own_code.of_network(plan.own.build, model.network)),
+    }
 
 
 def _description(model: TrainedModel) -> list[str]:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Results = dict[str, dict[str, Any]]
 
+_NARROWEST_SPAN = 3  # of energies, as a factor, or a gap of 5% would fill the plot
+
 
 def against_time(results: Results, score_name: str) -> "Figure":
     """One line a side, through the means over seeds at each epoch's end."""
@@ -45,6 +47,9 @@ def against_energy(results: Results, score: str, score_name: str) -> "Figure":
                 place = (1e3 * figures["energy_mj"], 100 * figures[score])
                 text = axes.annotate(label, place, (4, 3), textcoords="offset points", fontsize=7)
                 text.set_parse_math(False)
+    low, high = axes.get_xlim()
+    widening = max(1, _NARROWEST_SPAN * low / high) ** 0.5
+    axes.set_xlim(low / widening, high * widening)
     _legend(axes, markers, neurons)
     return figure
 

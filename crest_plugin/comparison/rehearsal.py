@@ -15,7 +15,6 @@ from torch.profiler import ProfilerActivity, profile
 
 from crest_plugin.comparison.clock import Clock
 from crest_plugin.comparison.plan import Plan, Run
-from crest_plugin.training.history import DivergenceError
 from crest_plugin.training.objective import Pick
 
 _FEWEST_STEPS, _MOST_STEPS, _ENOUGH_SECONDS = 4, 20, 1.0
@@ -35,8 +34,6 @@ def rehearse(plan: Plan, run: Run) -> dict[str, Any]:
     try:
         with suppress(_EnoughSeen):
             plan.fitted(run, rehearsal, None)
-    except DivergenceError as error:
-        raise DivergenceError(f"with {run.side.label}, {error}") from error
     except Exception as error:
         if not run.compiled:
             raise
@@ -57,7 +54,9 @@ class _Rehearsal(Clock):
         super().on_train_batch_end(trainer, training)
         timed, is_slow = self.total("timed"), self.total("seconds") > _ENOUGH_SECONDS
         is_last = trainer.global_step == training.recipe.epochs * training.steps_per_epoch
-        if not (is_last or timed >= (_FEWEST_STEPS if is_slow else _MOST_STEPS)):
+        # The epoch's end would refuse it, though tuning may yet find a rate at which it trains.
+        has_diverged = not step[0]["loss"].isfinite()
+        if not (is_last or has_diverged or timed >= (_FEWEST_STEPS if is_slow else _MOST_STEPS)):
             return
         self.figures = {
             "step_seconds": self.step_seconds,

@@ -101,7 +101,8 @@ class Comparison(Tabular):
     def save(self, folder: str | PathLike[str]) -> None:
         """Write ``results`` as .json, .csv, .md and .tex, and time.png and energy.png."""
         folder, table = Path(folder).expanduser(), TextTable(self._cells(), self.notes, left=1)
-        texts = {"json": self.to_json(), "md": table.markdown(), "tex": table.latex()}
+        # With a column for each figure, the table is wider than a page.
+        texts = {"json": self.to_json(), "md": table.markdown(), "tex": self.table().latex()}
         for ending, text in texts.items():
             with atomic_path(folder / f"results.{ending}") as draft:
                 draft.write_text(text + "\n", encoding="utf-8")

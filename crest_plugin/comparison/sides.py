@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from crest_plugin.backbones.neurons import SETTINGS
+from crest_plugin.backbones.neurons import LEAKY, OPTIONS, SETTINGS
 from crest_plugin.checks import one_of
 from crest_plugin.errors import InputError
 
@@ -63,13 +63,17 @@ def _side(label: str, entry: str | Mapping[str, Any]) -> Side:
     changes = dict(entry) if isinstance(entry, Mapping) else {"neuron": entry}
     kind = changes.pop("neuron", "fsn")
     one_of("each of neurons", kind, _NEURON_OF)
-    for key in (*_SHARED, "seed"):
+    for key in (*_SHARED, "seed", "compile"):
         if key in changes:
             raise InputError(f"{label} sets {key}, which all sides share; give it to compare")
+    if not isinstance(changes.get("model", {}), Mapping):
+        raise InputError(f'the "model" of {label} must be a dict, such as {{"steps": 2}}')
     if "neuron" in changes.get("model", {}):
         raise InputError(f'{label} names its neuron in "model"; write "neuron" beside that table')
     side = Side(label, kind, changes)
+    own = side.own_settings
+    has = {"learn_alpha": "alpha" in own, "decay": "tau" in own, "frame_per_step": kind in LEAKY}
     for key in changes.get("model", {}):
-        if key not in side.own_settings and any(key in own for own in SETTINGS.values()):
+        if key in OPTIONS and not has.get(key, key in (*own, "steps", "input_steps")):
             raise InputError(f"{label} is {kind}, which has no {key}; omit it")
     return side

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from crest_plugin.comparison import runs
 from crest_plugin.comparison.plan import Choice, Plan, Run
-from crest_plugin.comparison.planning import contents_of
+from crest_plugin.comparison.planning import contents_of, validates_on
 from crest_plugin.comparison.progress import Progress
 from crest_plugin.comparison.rehearsal import rehearse
 from crest_plugin.comparison.sides import Side
@@ -50,6 +50,7 @@ class Stages:
     ) -> None:
         self.workers, self.progress, self.plan = workers, progress, workers.plan
         self.seeds, self.trials, self.trial_epochs = seeds, trials, trial_epochs
+        self.validates_on_test = False
         self.outcomes = {s.label: Outcome(s, Search(self.plan.first_choice(s))) for s in sides}
 
     def run(self) -> list[Outcome]:
@@ -118,15 +119,18 @@ class Stages:
                 self.outcomes[run.side.label].trainings.append(training)
         for label, outcome in self.outcomes.items():
             if not outcome.runs:
-                raise InputError(f"{label} diverged with every seed; lower learning_rate")
+                raise InputError(
+                    f"{label} diverged with every seed; lower learning_rate, or leave that side out"
+                )
 
     def _test(self) -> None:
         outcomes = list(self.outcomes.values())
         jobs = [self._job(runs.time_inference, o.runs[0], "inference") for o in outcomes]
         for outcome, figures in zip(outcomes, self._figures(jobs), strict=True):
             outcome.inference_ms = figures["inference_ms"]
-        _, model = self.plan.prepared(outcomes[0].runs[0])
+        preparation, model = self.plan.prepared(outcomes[0].runs[0])
         _, subset = samples_to_score(model, self.plan.splits.test, "test", {})
+        self.validates_on_test = validates_on(subset.dataset, preparation, model)
         name = f"test-{contents_of(subset.dataset)}"
         jobs = [self._job(runs.score, run, name) for o in outcomes for run in o.runs]
         tests = self._figures(jobs, self._test_seconds, lambda job: f"{_named(job.run)}: tested")

@@ -8,9 +8,12 @@ import numpy as np
 
 from crest_plugin.comparison import intervals
 from crest_plugin.comparison.intervals import Measured
+from crest_plugin.comparison.own_networks import OwnNetwork
 from crest_plugin.comparison.report import Comparison
 from crest_plugin.comparison.stages import Outcome, Stages
 from crest_plugin.tasks.table import task_named
+
+_ROUNDING = 1e-9  # by which means over seeds may differ though they are equal
 
 
 def summarised(
@@ -76,7 +79,7 @@ def _times(curve: np.ndarray, goals: dict[str, float]) -> dict[str, Any]:
     """``curve`` is ``[epochs, 2]``: seconds and validation scores, as means over seeds."""
     figures: dict[str, Any] = {"train_seconds": curve[-1, 0].item()}
     for name, goal in goals.items():
-        reached = curve[curve[:, 1] >= goal, 0]
+        reached = curve[curve[:, 1] >= goal - _ROUNDING, 0]
         figures[f"{name}_score"] = float(goal)
         figures[f"seconds_to_{name}_score"] = reached[0].item() if len(reached) else None
     return figures | {"validation_score": curve[-1, 1].item(), "curve": curve.tolist()}
@@ -114,15 +117,20 @@ def _caveats(stages: Stages, results: dict[str, dict[str, Any]]) -> list[str]:
     notes, own = [], stages.plan.own
     if any(figures["split"] == "train" for figures in results.values()):
         notes.append("THE TEST SAMPLES WERE ALSO GIVEN FOR TRAINING, so these scores are no test.")
+    if stages.validates_on_test:
+        notes.append(
+            "THE TEST SAMPLES WERE ALSO GIVEN FOR VALIDATION, so choices were made on them."
+        )
     if not all(outcome.has_tried_compiling for outcome in stages.outcomes.values()):
         notes.append(
             "Not every side tried torch.compile, which speeds up LIF; compile=true makes them."
         )
     if stages.seeds == 1:
         notes.append("One seed does not show how runs vary, so no side can be called better.")
-    if own and own.readout is not None:
-        notes.append("The network's last neuron was left out on every side, so none clips a score.")
-    if len({figures["hardware"] for figures in results.values()}) > 1:
+    if own:
+        notes += _of_own_network(own)
+    trainings = [run for outcome in stages.outcomes.values() for run in outcome.trainings]
+    if len({run["hardware"] for run in trainings}) > 1:
         notes.append("The runs were made on different hardware, so their times do not compare.")
     for label, figures in results.items():
         settings = ", ".join(f"{name} {value:.3g}" for name, value in figures["settings"].items())
@@ -133,6 +141,23 @@ def _caveats(stages: Stages, results: dict[str, dict[str, Any]]) -> list[str]:
         if diverged := stages.seeds - len(figures["seed_scores"]):
             facts.append(f"left out, since they diverged: {_counted(diverged, 'seed')}")
         notes.append("; ".join(facts) + ".")
+    return notes
+
+
+def _of_own_network(own: OwnNetwork) -> list[str]:
+    notes = []
+    if own.readout:
+        notes.append("The network's last neuron was left out on every side, so none clips a score.")
+    if own.feeding and not own.feeding.repeats:
+        notes.append(
+            "The frames or the network's own loop set the time steps, so every side runs at each "
+            "of them, and steps is not LIF's T."
+        )
+    elif own.feeding and not own.first:
+        notes.append(
+            "The network's first layer runs again at each time step of a still frame, which adds "
+            "to LIF's time and energy."
+        )
     return notes
 
 

@@ -3,7 +3,10 @@
 import json
 import multiprocessing
 import os
+import pickle
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
@@ -11,10 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from loky import ProcessPoolExecutor
+from loky import BrokenProcessPool, ProcessPoolExecutor
+from loky.backend.reduction import dumps
 
 from crest_plugin.comparison.plan import Plan, Run
 from crest_plugin.datasets import table as datasets
+from crest_plugin.errors import InputError
 from crest_plugin.files import atomic_path
 from crest_plugin.tasks.table import TASKS
 from crest_plugin.training.hardware import Hardware
@@ -69,15 +74,21 @@ class Workers:
                 yield job
             return
         if waiting and not self._processes:
-            self._processes = [self._process(index) for index in range(self.devices)]
+            shared = _pickled(self.plan)
+            self._processes = [self._process(index, shared) for index in range(self.devices)]
         idle, running = list(self._processes), dict[Future[None], tuple[Job, Any]]()
         while waiting or running:
             while waiting and idle:
                 job, process = waiting.pop(0), idle.pop()
                 running[process.submit(_do, job)] = job, process
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                future.result()
                 job, process = running.pop(future)
+                if isinstance(error := future.exception(), BrokenProcessPool):
+                    raise ChildProcessError(
+                        f"the process of {job.run.side.label} has died, perhaps for lack of "
+                        "memory; go on with fewer devices"
+                    ) from error
+                future.result()
                 idle.append(process)
                 yield job
 
@@ -86,8 +97,7 @@ class Workers:
         for process in self._processes:
             process.shutdown(kill_workers=True)
 
-    def _process(self, index: int) -> ProcessPoolExecutor:
-        """loky, unlike multiprocessing, can send it lambdas and what a notebook has defined."""
+    def _process(self, index: int, shared: bytes) -> ProcessPoolExecutor:
         threads = str(max(1, torch.get_num_threads() // self.devices))
         environment = _KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
         if Hardware(self.plan.accelerator).device.type == "cuda":
@@ -95,13 +105,33 @@ class Workers:
             environment["CUDA_VISIBLE_DEVICES"] = (
                 visible.split(",")[index] if visible else str(index)
             )
-        tables = (dict(TASKS), dict(datasets.REGISTERED))
         return ProcessPoolExecutor(
-            1, initializer=_start, initargs=(self.plan, *tables), env=environment
+            1, initializer=_start, initargs=(shared, os.getpid()), env=environment
         )
 
 
-def _start(plan: Plan, tasks: dict[str, Any], registered: dict[str, Any]) -> None:
+def _pickled(plan: Plan) -> bytes:
+    """loky, unlike multiprocessing, can send lambdas and what a notebook has defined."""
+    try:
+        return bytes(dumps((plan, dict(TASKS), dict(datasets.REGISTERED))))
+    except Exception as error:  # an open file, say, may raise anything
+        raise InputError(
+            f"the data or the network cannot be sent to other processes ({error}); set devices=1"
+        ) from error
+
+
+def _end_with(parent: int) -> None:
+    """A killed comparison's run would else go on, and hold its folder against a restart."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _start(shared: bytes, parent: int) -> None:
+    if os.name == "posix":
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    sys.stdout = sys.stderr  # before users' modules are imported, whose prints would spoil JSON
+    plan, tasks, registered = pickle.loads(shared)
     _plans.append(plan)
     TASKS.update(tasks)
     datasets.REGISTERED.update(registered)

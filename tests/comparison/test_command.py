@@ -12,7 +12,7 @@ from crest_plugin.comparison.clock import Clock
 from crest_plugin.comparison.report import FILES
 from crest_plugin.datasets import ClassFolders
 from crest_plugin.training.history import DivergenceError
-from tests.comparison.quick import TRAIN, compared, untimed
+from tests.comparison.quick import TEST, TRAIN, compared, untimed
 from tests.workflows import toys
 from tests.workflows.test_labelled_folders import in_order, write
 from tests.workflows.toys import refusal
@@ -79,11 +79,25 @@ def test_test_recordings_that_are_trained_on_are_refused_first(command, toy_ncar
     assert "ALSO GIVEN FOR TRAINING" in str(compared(test=TRAIN, neurons=["fsn"]))
 
 
+def test_test_recordings_that_are_validated_on_are_refused_or_told(command, toy_ncars):
+    shutil.copytree(toy_ncars / "n-cars_test", toy_ncars / "n-cars_val")
+    assert "tuning would see them" in command("--dataset", "folder", fails=True)
+    assert "ALSO GIVEN FOR VALIDATION" in str(compared(validation=TEST, neurons=["fsn"]))
+    assert "ALSO GIVEN" not in str(compared(validation=toys.bars(9, 2), neurons=["fsn"]))
+
+
+def test_a_class_that_only_the_test_has_is_refused_first(command, toy_ncars, tmp_path):
+    (toy_ncars / "n-cars_test/cars").rename(toy_ncars / "n-cars_test/vans")
+    assert "the class 'vans'" in command("--dataset", "folder", fails=True)
+    assert not (tmp_path / "out/runs").exists()
+
+
 def test_the_command_takes_a_users_function(crest_command, toy_ncars, tmp_path, monkeypatch):
     monkeypatch.setattr("crest_plugin.tasks.networks._REGISTERED", {})
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "compared_network.py").write_text(
         "from torch import nn\n"
+        "print('importing')\n"
         "def build(neuron):\n"
         "    print('building')\n"
         "    return nn.Sequential(nn.Flatten(), nn.LazyLinear(7), neuron(), nn.Linear(7, 2))\n"
@@ -140,6 +154,21 @@ def test_a_seed_that_diverges_is_left_out_and_told(monkeypatch):
     assert "diverged: 1 seed" in str(comparison)
 
 
+def test_a_side_that_diverges_with_its_first_settings_is_still_tuned(monkeypatch):
+    opening = [{"learning_rate": 1e30}, {"learning_rate": 0.02}]
+    monkeypatch.setattr("crest_plugin.comparison.tuning._opening", lambda _: opening)
+    figures = compared(neurons=["relu"], learning_rate=1e30, trials=2)["relu"]
+    assert figures["trials"][0]["score"] is None
+    assert figures["settings"] == opening[1]
+
+
+def test_a_sides_own_tau_comes_before_the_recipes_decay():
+    network = {"name": "convnet", "widths": [4], "decay": 0.9}
+    sides = {"usual": "lif", "brief": {"neuron": "lif", "model": {"tau": 3}}}
+    results = compared(network, transform=toys.to_frame(), neurons=sides, epochs=1).results
+    assert [own["settings"]["tau"] for own in results.values()] == pytest.approx([10, 3])
+
+
 def test_labels_stay_text_in_every_file(tmp_path):
     label = r"=1+1|<b>_50% \input{x} $\nonsense$"
     comparison = compared(neurons={"plain": "fsn", label: "lif"}, out=tmp_path)
@@ -151,8 +180,11 @@ def test_labels_stay_text_in_every_file(tmp_path):
     latex, markdown = ((tmp_path / f"results.{e}").read_text("utf-8") for e in ("tex", "md"))
     assert r"=1+1$|$$<$b$>$\_50\% \textbackslash{}input\{x\}" in latex
     assert latex.isascii()
+    assert r"\begin{tabular}{lrr}" in latex
     assert r"| =1+1\|\<b\>\_50% \\input{x}" in markdown
     assert imread(tmp_path / "energy.png").std() > 0
+    low, high = comparison.plot_energy().axes[0].get_xlim()
+    assert high / low > 2.99
     (line, *_) = comparison.plot_time().axes[0].lines
     assert line.get_xdata().tolist() == [seconds for seconds, _ in comparison["plain"]["curve"]]
 
@@ -173,10 +205,17 @@ def test_someone_elses_results_are_not_replaced(tmp_path):
         ({"neurons": {"a": {"seed": 4}}}, "which all sides share"),
         ({"neurons": {"a": {"epocs": 4}}}, "no such key"),
         ({"neurons": {"a": {"neuron": "lif", "model": {"alpha": 2}}}}, "has no alpha"),
+        ({"neurons": {"a": {"model": {"decay": 0.5}}}}, "has no decay"),
+        ({"neurons": {"a": {"neuron": "lif", "model": {"learn_alpha": True}}}}, "no learn_alpha"),
+        ({"neurons": {"a": {"model": "densenet"}}}, "must be a dict"),
+        ({"neurons": {"a": {"compile": True}}}, "which all sides share"),
+        ({"model": {"name": "convnet", "decay": 1}}, "below 1"),
+        ({"model": {"name": "convnet", "tau": "long"}}, "tau must be"),
         ({"seeds": 0}, "seeds must be"),
         ({"trials": 10**6}, "trials must be"),
         ({"baseline": "relu"}, "baseline must be one of 'fsn', 'lif'"),
         ({"validation_share": 0}, "chooses on validation data"),
+        ({"train": TRAIN[:3]}, "at least three samples"),
         ({"test": None}, "give test data"),
         ({"test": []}, "no samples"),
     ],

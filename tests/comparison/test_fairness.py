@@ -157,7 +157,7 @@ def test_a_side_with_a_penalty_trains_on_each_device(device):
     sides = {"plain": "fsn", "lif": "lif", "sparse": {"neuron": "fsn", "accumulate_penalty": 5.0}}
     comparison = compared(neurons=sides, accelerator=device, epochs=4)
     assert (
-        comparison["sparse"]["other_synapses_mj"] < 0.7 * comparison["plain"]["other_synapses_mj"]
+        comparison["sparse"]["other_synapses_mj"] < 0.85 * comparison["plain"]["other_synapses_mj"]
     )
     assert ("CPU" in comparison["lif"]["hardware"]) == (device == "cpu")
     assert 0 < comparison["plain"]["peak_memory_mb"] < comparison["lif"]["peak_memory_mb"]

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from crest_plugin.comparison.intervals import Measured, blocks_of, margin, verdict
+from crest_plugin.comparison.summary import _times
 
 
 def measured(is_right):
@@ -51,6 +52,12 @@ def test_one_seed_names_no_winner_and_a_perfect_score_is_not_certain():
     perfect, poor = measured(np.ones((1, 100), bool)), measured(np.arange(100)[None] % 2 == 0)
     assert verdict(perfect, poor) == "unknown"
     assert margin(perfect) == pytest.approx(0.03)
+
+
+def test_an_equal_mean_reaches_a_score_however_it_was_rounded():
+    own, goal = np.mean([0.7, 0.1]), np.mean([0.4, 0.4])
+    assert own < goal
+    assert _times(np.array([[5, own]]), {"baseline": goal})["seconds_to_baseline_score"] == 5
 
 
 def test_a_block_holds_neighbours_of_every_class():

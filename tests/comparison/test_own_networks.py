@@ -1,5 +1,7 @@
 """Users' networks, in each way that they deal with time."""
 
+from copy import deepcopy
+
 import pytest
 import torch
 from spikingjelly.activation_based import functional, layer
@@ -9,7 +11,7 @@ from torch import nn
 
 import crest_plugin as crest
 from crest_plugin.backbones.neurons import UnrolledLIF
-from tests.comparison.quick import STILL, TEST, compared
+from tests.comparison.quick import STILL, TEST, compared, untimed
 from tests.workflows import toys
 from tests.workflows.toys import CLASSES, refusal
 
@@ -50,6 +52,27 @@ class Bypassing(nn.Module):
         return self.last(currents + self.neuron(currents))
 
 
+class Sharing(Bypassing):
+    def forward(self, frames):
+        return self.neuron(self.last(self.neuron(self.first(frames.flatten(1)))))
+
+
+class PassingPotentials(Bypassing):
+    def forward(self, frames):
+        spikes, _ = self.neuron(self.first(frames.flatten(1)), None)
+        return self.last(spikes)
+
+
+class Repeating(Bypassing):
+    def forward(self, frames):
+        functional.reset_net(self)
+        currents = self.first(frames.flatten(1))
+        return torch.stack([self.last(self.neuron(currents)) for _ in range(3)])
+
+
+LASTING = nn.Linear(3 * 8 * 12, CLASSES)
+
+
 @pytest.mark.parametrize("network", [plain, multi_step, Looping])
 def test_each_side_learns_on_sequences(network):
     sides = ("fsn", "fsn-memory", "lif", "leaky", "conversion")
@@ -78,6 +101,27 @@ def test_stacked_steps_give_what_the_hosts_loop_gives(network, transform, first_
     torch.testing.assert_close(model.outputs(frames), expected)
     ratio = comparison["lif"]["first_layer_mj"] / comparison["fsn"]["first_layer_mj"]
     assert ratio == pytest.approx(first_layers)
+    assert ("first layer runs again" in str(comparison)) == (first_layers > 1)
+
+
+def test_copies_of_one_neuron_are_like_neurons_of_their_own():
+    def network(make):
+        layers = nn.Flatten(), nn.LazyLinear(8), make(), nn.Linear(8, CLASSES), make()
+        return nn.Sequential(*layers)
+
+    def copying(width=8, neuron=None):
+        original = neuron()
+        return network(lambda: deepcopy(original))
+
+    copied, expected = (compared(own, epochs=1) for own in (copying, network))
+    for side in expected.results:
+        assert untimed(copied[side]) == untimed(expected[side])
+
+
+def test_a_loop_of_its_own_runs_every_side_as_often_and_is_told():
+    comparison = compared(Repeating, epochs=1)
+    assert comparison["lif"]["neurons_mj"] == pytest.approx(16 * 3 * 4.6e-9)
+    assert "steps is not LIF's T" in str(comparison)
 
 
 def test_a_model_of_the_zoo_runs_once_without_memory_and_t_times_with_it(tmp_path):
@@ -111,6 +155,10 @@ def test_a_registered_network_gets_the_factory_and_the_number_of_classes(monkeyp
         (lambda neuron: toys.mlp(), "no neuron of the factory"),
         (lambda neuron: neuron(tau=2.0), "only step_mode, not 'tau'"),
         (lambda neuron: [neuron()], "gave a list"),
+        (lambda neuron, width: plain(neuron), "missing a required argument: 'width'"),
+        (lambda neuron: nn.Sequential(nn.Flatten(), neuron(), LASTING), "the same 2.weight"),
+        (Sharing, "once for each layer"),
+        (PassingPotentials, "give only spikes"),
     ],
 )
 def test_a_network_that_cannot_be_compared_is_refused(network, cause):
