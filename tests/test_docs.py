@@ -31,7 +31,8 @@ COMMANDS = {
     ]
     for page in PAGES
 }
-BRIEFLY = ["--set=epochs=1", "--set=training_share=0.1"]
+SHORT_RUN = ["--set=epochs=1", "--set=training_share=0.1"]
+BRIEFLY = {"train": SHORT_RUN, "compare": [*SHORT_RUN, "--seeds=1", "--trials=0"]}
 CLASSES = {
     "n-cars": ["background", "cars"],
     "gestures": ["background", "cars"],
@@ -183,7 +184,16 @@ def check_export(arguments, printed):
     assert max(weights, key=lambda tensor: np.prod(tensor.dims)).data_type == onnx.TensorProto.INT8
 
 
+def check_compare(arguments, printed):
+    results = json.loads((value_of("--out", arguments) / "results.json").read_text())
+    for side, figures in results.items():
+        assert f"{figures['accuracy']:.1%}".rstrip("%") in printed
+        assert f"{side}: steps 5" in printed
+    assert {"fsn", "lif"} <= results.keys()
+
+
 CHECKS = {
+    "compare": check_compare,
     "view": check_view,
     "predict": check_predict,
     "train": check_train,
@@ -211,7 +221,7 @@ def test_commands_run_in_order(name, crest_command, toy_ncars, tmp_path, monkeyp
         if "--devices" in arguments:  # they need other machines, so they are only parsed
             get_command(app).commands["train"].make_context("train", arguments[1:])
         else:
-            briefly = BRIEFLY if arguments[0] == "train" else []
+            briefly = BRIEFLY.get(arguments[0], [])
             CHECKS[arguments[0]](arguments, crest_command(*arguments, *briefly))
 
 

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from crest_plugin.backbones.neurons import OPTIONS
-from crest_plugin.comparison import own_code
+from crest_plugin.comparison import edits
 from crest_plugin.comparison.own_networks import Build, OwnNetwork
 from crest_plugin.comparison.plan import Plan, Run, digest
 from crest_plugin.comparison.sides import Side
@@ -196,8 +196,8 @@ def _details(
     return {
         "classes": digest(model.classes),
         "events": digest(events),
-        "transform": digest(own_code.of_steps(steps)),
-        "network": digest(plan.own and own_code.of_network(plan.own.build, model.network)),
+        "transform": digest(edits.of_steps(steps)),
+        "network": digest(plan.own and edits.of_network(plan.own.build, model.network)),
     }
 
 
