@@ -7,7 +7,7 @@ import crest_plugin as crest
 from tests.recordings import noise
 
 HEAVY = {"spikingjelly", "snntorch", "tonic", "lightning", "matplotlib"}
-NEED_THEIRS = {"fit", "evaluate", "register_dataset"}
+NEED_THEIRS = {"compare", "fit", "evaluate", "register_dataset"}
 # Prints the modules that are loaded after each step, on one line a step.
 PROGRAM = """
 import sys

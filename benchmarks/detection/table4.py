@@ -5,13 +5,14 @@ from benchmarks.runs import trained_and_scored
 
 HISTOGRAM = {"mestor.channels": [], "mestor.polarity_bins": 1}
 CIOU = {"loss.a": 0, "loss.b": 1}
+NARROW_BP = {"model.neuron": "fsn-bp", "model.half_width": 0.5}
 # Changes to the recipe, the number of seeds, and the paper's mAP and firing rate on Gen1.
 ROWS = {
     "Conjoint, MESTOR, ST-IoU": ({}, 3, "36.0, 16.7"),
     "Conjoint, MESTOR, CIoU": (CIOU, 3, "35.8, 17.3"),
     "Conjoint, MESTOR, ST-IoU with detached density": ({"loss.detach_density": True}, 3, ""),
     "Conjoint, histogram, CIoU": (HISTOGRAM | CIOU, 1, "27.9, 18.5"),
-    "FSN-BP, histogram, CIoU": ({"model.neuron": "fsn-bp"} | HISTOGRAM | CIOU, 1, "26.9, 18.4"),
+    "FSN-BP, histogram, CIoU": (NARROW_BP | HISTOGRAM | CIOU, 1, "26.9, 18.4"),
     "LIF and STBP (T = 5), MESTOR, ST-IoU": ({"model.neuron": "lif"}, 1, ""),
 }
 WEIGHTS = {

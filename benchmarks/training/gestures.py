@@ -94,7 +94,7 @@ if __name__ == "__main__":
     for network, build, scale in [
         ("FSN with memory", lambda: RECIPE["model"], "frame"),
         ("FSN with memory", lambda: RECIPE["model"], "clip"),
-        ("LIF", lambda: RECIPE["model"] | {"neuron": "lif"}, "frame"),
+        ("LIF", lambda: RECIPE["model"] | {"neuron": "plif"}, "frame"),
         ("FSN without memory, frame by frame", frame_by_frame, "frame"),
         ("FSN without memory, frames as channels", lambda: RECIPE["model"] | {"decay": 0}, "frame"),
     ]:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Results = dict[str, dict[str, Any]]
 
+_MOST_LABELS = 10  # more would cover each other
 _NARROWEST_SPAN = 3  # of energies, as a factor, or a gap of 5% would fill the plot
 
 
@@ -37,16 +38,18 @@ def against_energy(results: Results, score: str, score_name: str) -> "Figure":
         )
         energies, scores, margins = np.transpose(rows)
         colour = f"C{index}"
-        markers.append(
-            axes.errorbar(energies, scores, margins, fmt="o", color=colour, elinewidth=0.6)
-        )
+        markers += axes.plot(energies, scores, "o", color=colour)
+        axes.vlines(energies, scores - margins, scores + margins, colour, alpha=0.3)
         on_front = scores >= np.maximum.accumulate(scores)
         axes.plot(energies[on_front], scores[on_front], color=colour)
         for label, figures in own.items():
-            if label != neuron:
+            if label != neuron and len(results) <= _MOST_LABELS:
                 place = (1e3 * figures["energy_mj"], 100 * figures[score])
                 text = axes.annotate(label, place, (4, 3), textcoords="offset points", fontsize=7)
                 text.set_parse_math(False)
+    means = [100 * figures[score] for figures in results.values()]
+    room = np.median([100 * figures["margin"] for figures in results.values()]) + 0.5
+    axes.set_ylim(min(means) - room, max(means) + room)  # one wide interval would flatten the rest
     low, high = axes.get_xlim()
     widening = max(1, _NARROWEST_SPAN * low / high) ** 0.5
     axes.set_xlim(low / widening, high * widening)

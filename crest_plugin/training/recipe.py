@@ -68,7 +68,7 @@ class Recipe(_Table):
     frozen_norm_epochs: int = Field(default=0, ge=0)
     weight_decay: float = Field(default=0.05, ge=0)
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
-    accumulate_penalty: float = Field(default=0.0, ge=0)
+    accumulate_penalty: float = Field(default=0.0, ge=0, le=10**6)
     validation_share: float = Field(default=0.1, ge=0, lt=1)
     validation_split: bool = True
     validation_samples: int = Field(default=2000, ge=1)

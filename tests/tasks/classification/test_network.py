@@ -6,7 +6,6 @@ from spikingjelly.activation_based import functional, layer
 from torchvision import models
 
 import crest_plugin as crest
-from crest_plugin.backbones import neurons
 from crest_plugin.backbones.shufflenet import _interleaved
 from crest_plugin.backbones.table import BACKBONES
 
@@ -20,7 +19,7 @@ def narrow(name, **options):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.parametrize("neuron", neurons.NAMES)
+@pytest.mark.parametrize("neuron", ["fsn", "fsn-bp", "lif", "ilif", "relu"])
 def test_one_state_dict_serves_every_neuron(name, neuron):
     model = narrow(name, neuron=neuron, num_classes=3)
     model.load_state_dict(narrow(name, num_classes=3).state_dict())

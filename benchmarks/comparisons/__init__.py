@@ -1,0 +1,1 @@
+"""Neurons and losses side by side, each through ``crest.compare``."""
