@@ -1,6 +1,6 @@
 """Each neuron's front of accuracy against energy, on held-out samples of N-CARS's training split.
 
-The test split is not read: this is where the recipe ``ncars-frugal`` is chosen.
+The test split is not read.
 """
 
 from benchmarks.comparisons.common import compared, draw, quarters, saved_as
