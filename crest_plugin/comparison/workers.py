@@ -65,9 +65,8 @@ class Workers:
         self._processes: list[ProcessPoolExecutor] = []
 
     def finished(self, jobs: Sequence[Job]) -> Iterator[Job]:
-        """Do the jobs that were not done before, first ones first, and give each as it ends."""
-        distinct = {job.path(self.plan): job for job in jobs}.values()
-        waiting = [job for job in distinct if job.kept(self.plan) is None]
+        """Do the jobs, first ones first, and give each as it ends."""
+        waiting = list(jobs)
         if self.devices == 1:
             for job in waiting:
                 _do(job, self.plan)
